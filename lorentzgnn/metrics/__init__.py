@@ -1,0 +1,22 @@
+"""How tree-like a graph is, and how well an embedding keeps its shape."""
+
+from lorentzgnn.metrics.embedding import (
+    Reconstruction,
+    distortion,
+    mean_rank,
+    reconstruction,
+    reconstruction_map,
+)
+from lorentzgnn.metrics.hops import hop_distances
+from lorentzgnn.metrics.hyperbolicity import Hyperbolicity, delta_hyperbolicity
+
+__all__ = [
+    "Hyperbolicity",
+    "Reconstruction",
+    "delta_hyperbolicity",
+    "distortion",
+    "hop_distances",
+    "mean_rank",
+    "reconstruction",
+    "reconstruction_map",
+]
