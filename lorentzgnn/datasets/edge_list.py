@@ -3,16 +3,19 @@
 import csv
 import os
 import re
+import unicodedata
 from collections import Counter
-from pathlib import Path
+from fractions import Fraction
 from typing import NamedTuple
 
+import charset_normalizer
 from torch_geometric.data import Data
 
 from lorentzgnn.datasets.simple import simple_graph
 
 _DELIMITERS = "\t;,|"
-_WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")  # spreadsheets turn 7 into 7.0
+# Spreadsheets write 7 as 7.0, and R and NumPy write 100000 as 1e+05.
+_WHOLE_NUMBER = re.compile(r"\d+(?:[.,]0+)?|\d(?:\.\d+)?[eE]\+\d\d?")
 _COLUMN_NAMES = [
     ("source", "target"),
     ("src", "dst"),
@@ -37,7 +40,7 @@ def read_edge_list(
     delimiter: str | None = None,
     header: bool | None = None,
 ) -> Data:
-    """Read a UTF-8 text file with an edge on each line.
+    """Read a text file with an edge on each line.
 
     Nodes are numbers or names. The ends of an edge are the columns that a header calls
     source and target (or src/dst, from/to, id1/id2, node1/node2, child/parent, head/tail), and
@@ -59,17 +62,16 @@ def read_edge_list(
     Raises:
         ValueError: The file is malformed or ambiguous. The message names the line.
     """
+    text = charset_normalizer.from_path(path).best()
+    if text is None:
+        raise ValueError(f"{path}: not a text file; unpack it, or export it as CSV")
     try:
-        ends = _edge_ends(_rows(Path(path).read_text(encoding="utf-8-sig"), delimiter), header)
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: not UTF-8 text; save it as UTF-8 ({error})") from error
+        ends = _edge_ends(_rows(str(text), delimiter), header)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path}: {error}") from error
     spellings = set(ends)
-    numbers = {
-        name: int(match[1]) for name in spellings if (match := _WHOLE_NUMBER.fullmatch(name))
-    }
-    if len(numbers) == len(spellings):
+    if all(map(_WHOLE_NUMBER.fullmatch, spellings)):
+        numbers = {name: Fraction(name.replace(",", ".")) for name in spellings}
         names = [str(number) for number in sorted(set(numbers.values()))]
         ends = [str(numbers[name]) for name in ends]
     else:
@@ -83,10 +85,13 @@ def read_edge_list(
 def _rows(text: str, delimiter: str | None) -> list[_Row]:
     if text.startswith("%%MatrixMarket"):
         raise ValueError("a Matrix Market file is not an edge list; read it with scipy.io.mmread")
+    # Among named nodes, a mark that touches a word starts a name, as in a hashtag.
+    numbered = re.search(r"^\s*\d+[\s;,|]+\d", text, re.MULTILINE)
+    comment = re.compile(r"\s*[#%]" if numbered else r"\s*[#%](?!\w)")
     lines = {
         number: line
-        for number, line in enumerate(text.split("\n"), start=1)
-        if line.strip(_DELIMITERS + ' "') and not line.lstrip().startswith(("#", "%"))
+        for number, line in enumerate(unicodedata.normalize("NFC", text).splitlines(), start=1)
+        if line.strip(_DELIMITERS + ' "') and not comment.match(line)
     }
     if delimiter is None:
         unquoted = [re.sub(r'"[^"]*"|\{.*\}', "", line).strip() for line in lines.values()]
@@ -101,7 +106,7 @@ def _rows(text: str, delimiter: str | None) -> list[_Row]:
     for count, (number, cells) in enumerate(zip(lines, reader, strict=False), start=1):
         if reader.line_num != count:
             raise ValueError(f"line {number} opens a quotation mark and does not close it")
-        rows.append(_Row(number, [cell.strip() for cell in cells]))
+        rows.append(_Row(number, [" ".join(cell.split()) for cell in cells]))
     return rows
 
 
@@ -151,6 +156,14 @@ def _find_table(rows: list[_Row], header: bool | None) -> tuple[int, tuple[int, 
     columns = (1, 2) if not rows[first].cells[0] and filled[first] > 1 else (0, 1)
     if header:
         return first + 1, columns
-    if True in numeric[first : first + 5] and all(numeric[numeric.index(True) :]):
-        return numeric.index(True), columns
+    if True in numeric[first : first + 5]:
+        start = numeric.index(True)
+        # A row as wide as the edges with a number in it is a damaged edge, not a title.
+        damaged = any(
+            len(row.cells) == len(rows[start].cells)
+            and any(map(_WHOLE_NUMBER.fullmatch, row.cells[:2]))
+            for row in rows[:start]
+        )
+        if all(numeric[start:]) and not damaged:
+            return start, columns
     return first, (0, 1)

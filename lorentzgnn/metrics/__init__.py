@@ -4,6 +4,7 @@ from lorentzgnn.metrics.embedding import (
     Reconstruction,
     distortion,
     mean_rank,
+    ratio_distortion,
     reconstruction,
     reconstruction_map,
 )
@@ -17,6 +18,7 @@ __all__ = [
     "distortion",
     "hop_distances",
     "mean_rank",
+    "ratio_distortion",
     "reconstruction",
     "reconstruction_map",
 ]

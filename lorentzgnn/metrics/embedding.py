@@ -58,7 +58,18 @@ def distortion(
         blocks.append(distances[connected] / hops[connected])
     ratios = np.concatenate(blocks)
     blocks.clear()
-    ratios.sort()
+    return ratio_distortion(ratios)
+
+
+def ratio_distortion(ratios: np.ndarray) -> float:
+    """The :func:`distortion` of any chosen pairs.
+
+    Args:
+        ratios: Each pair's distance divided by its hops.
+    """
+    if ratios.size == 0 or not (np.isfinite(ratios) & (ratios >= 0)).all():
+        raise ValueError("ratios must hold at least one number, all finite and not negative")
+    ratios = np.sort(ratios, axis=None).astype(np.float64, copy=False)
     if ratios[-1] == 0:  # no scale can part coincident points
         return 1.0
     # Σ|αr - 1| = Σ r|α - 1/r|, so the best 1/α is the median of r weighted by r.
