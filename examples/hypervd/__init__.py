@@ -1,0 +1,22 @@
+"""HyperVD: weakly supervised audio-visual violence detection in hyperbolic space."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from lorentzgnn_hypervd.loss import mil_loss
+    from lorentzgnn_hypervd.model import HyperVD
+
+__all__ = ["HyperVD", "InputError", "ModelSettings", "mil_loss"]
+
+# Imported on first use, so that commands which need no model do not wait for torch.
+_MODULES = {"HyperVD": "model", "mil_loss": "loss"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,80 @@
+"""A collection of videos, found in a folder or listed in a manifest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import xxhash
+
+from lorentzgnn_hypervd.annotations import annotate
+from lorentzgnn_hypervd.errors import InputError, Problems
+from lorentzgnn_hypervd.manifest import read_manifest
+from lorentzgnn_hypervd.settings import Timing
+from lorentzgnn_hypervd.video import Video
+from lorentzgnn_hypervd.xd_violence import read_folder
+
+SYNTHETIC_MARKER = "SYNTHETIC.txt"
+
+
+@dataclass
+class Catalog:
+    source: Path
+    videos: list[Video]
+
+    @classmethod
+    def read(
+        cls, source: Path, annotations: Path | None, timing: Timing, problems: Problems
+    ) -> "Catalog":
+        """List the videos without opening their features."""
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+        if (source / "manifest.csv").is_file():
+            source = source / "manifest.csv"
+        videos = (read_folder if source.is_dir() else read_manifest)(source, timing, problems)
+        if annotations:
+            with problems.collect():
+                annotate(videos, annotations, problems)
+
+        first_seen: dict[str, Video] = {}
+        for video in videos:
+            first = first_seen.setdefault(video.name, video)
+            if first.split != video.split:
+                splits = f"{first.split or 'none'} and {video.split or 'none'}"
+                problems.errors.append(f"{source}: {video.name!r} is in both splits, {splits}")
+            elif first is not video:
+                problems.errors.append(f"{source}: a repeated name, {video.name!r}")
+        return cls(source, videos)
+
+    @property
+    def title(self) -> str:
+        """What to call the data wherever its figures show."""
+        synthetic = (self.source / SYNTHETIC_MARKER).exists()
+        return "synthetic data" if synthetic else str(self.source)
+
+    def split(self, *names: str) -> list[Video]:
+        return [video for video in self.videos if video.split in names]
+
+    def narrow(self, split: str | None) -> "Catalog":
+        if split and not self.split(split):
+            raise InputError(f"{self.source}: has no videos in the {split} split")
+        return Catalog(self.source, self.split(split)) if split else self
+
+    def drop_audio(self) -> None:
+        for video in self.videos:
+            video.audio_file = None
+
+    def widths(self) -> tuple[int, int]:
+        """The widths of the visual and the audio features, once inspected. 0 means no audio."""
+        video = self.videos[0]
+        return video.crops[0].width, video.audio.width if video.audio else 0
+
+    def fingerprint(self) -> str:
+        """Changes when the list of training videos does, but not when the data is moved."""
+        videos = self.split("train", "val")
+        facts = sorted((v.name, v.split, v.label, v.snippets, len(v.crops)) for v in videos)
+        return xxhash.xxh64_hexdigest(repr(facts).encode())
+
+
+def find_annotations(source: Path, given: Path | None) -> Path | None:
+    """The annotations that the user named, or else those that lie in the data's folder."""
+    beside = source / "annotations.txt"
+    return given or (beside if beside.is_file() else None)

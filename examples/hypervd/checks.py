@@ -1,0 +1,130 @@
+"""Everything that can be wrong with a catalog's files and labels."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from tqdm import tqdm
+
+from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd.errors import InputError, Problems
+from lorentzgnn_hypervd.features import Stream, open_streams
+from lorentzgnn_hypervd.video import Video
+
+SMALL_DATA_BYTES = 2**29
+
+
+def inspect_features(catalog: Catalog, problems: Problems, *, all_values: bool = False) -> None:
+    """Read every header, and fill in each video's streams and length.
+
+    Values are read too if the data is small. Otherwise the loader checks them as it goes.
+    """
+    has_audio = any(video.audio_file for video in catalog.videos)
+    for video in catalog.videos:
+        video.crops = tuple(s for path in video.visual_files for s in _open(path, problems))
+        if video.audio_file:
+            streams = _open(video.audio_file, problems)
+            video.audio = streams[0] if streams else None
+            if len(streams) > 1:
+                problems.errors.append(f"{video.audio_file}: audio must have the shape [T, D]")
+        elif has_audio:
+            problems.errors.append(f"{catalog.source}: {video.name!r} is missing its audio")
+        with problems.collect():
+            video.snippets = _common_length(video)
+
+    visual = [crop for video in catalog.videos for crop in video.crops]
+    audio = [video.audio for video in catalog.videos if video.audio]
+    for streams in (visual, audio):
+        _check_widths(streams, problems)
+    if all_values or is_small(catalog.videos):
+        for stream in tqdm(visual + audio, "reading", unit="file", delay=2, disable=None):
+            with problems.collect():
+                stream.require_finite()
+    problems.errors[:] = dict.fromkeys(problems.errors)  # the crops of one file fail alike
+
+
+def is_small(videos: Iterable[Video]) -> bool:
+    values = sum(len(crop) * crop.width for video in videos for crop in video.crops)
+    return 4 * values <= SMALL_DATA_BYTES
+
+
+def _open(path: Path, problems: Problems) -> list[Stream]:
+    with problems.collect():
+        return open_streams(path)
+    return []
+
+
+def _common_length(video: Video) -> int:
+    if not video.crops:
+        return 0
+    first = video.crops[0]
+    for stream in (*video.crops, video.audio or first):
+        # Extractors round the last snippet differently, so audio may be one row off.
+        if abs(len(stream) - len(first)) > (stream is video.audio):
+            raise InputError(
+                f"{stream.path}: streams of different lengths: "
+                f"{len(stream)} snippets here, {len(first)} in {first.path}"
+            )
+    return min(len(first), len(video.audio or first))
+
+
+def _check_widths(streams: list[Stream], problems: Problems) -> None:
+    for usual, _ in Counter(stream.width for stream in streams).most_common(1):
+        problems.errors += [
+            f"{stream.path}: wrong width, {stream.width}; the other files have {usual}"
+            for stream in streams
+            if stream.width != usual
+        ]
+
+
+def check_labels(videos: Iterable[Video], source: Path, problems: Problems) -> None:
+    problems.errors += [
+        f"{source}: unknown label for {video.name!r}; "
+        "it needs a manifest's label, or an XD-Violence name such as x_label_A"
+        for video in videos
+        if video.label is None and not video.intervals
+    ]
+
+
+def check_ground_truth(videos: list[Video], source: Path, problems: Problems) -> None:
+    """Every frame's label must be known: a violent video is never counted as normal."""
+    check_labels(videos, source, problems)
+    for video in videos:
+        if video.label == 1 and not video.intervals:
+            cause = "is violent but has no annotation; give --annotations, or its intervals"
+        elif video.label == 0 and video.intervals:
+            cause = "is labelled normal but has violent intervals"
+        elif video.intervals and video.snippets and not video.frame_labels().any():
+            cause = "ends before its intervals start; check --snippet-frames"
+        else:
+            continue
+        problems.errors.append(f"{source}: {video.name!r} {cause}")
+
+
+def require_measurable(videos: list[Video], source: Path, problems: Problems) -> None:
+    """Raise the first problem so far, or whatever else would keep AP from being computed."""
+    check_ground_truth(videos, source, problems)
+    if not problems.errors:
+        if not has_ground_truth(videos):
+            raise InputError(f"{source}: no test video is violent, so AP and ROC AUC are undefined")
+        if all(video.frame_labels().all() for video in videos):
+            raise InputError(f"{source}: no test frame is normal, so ROC AUC is undefined")
+    problems.settle()
+
+
+def has_ground_truth(videos: list[Video]) -> bool:
+    return any(video.intervals for video in videos)
+
+
+def check_everything(catalog: Catalog, problems: Problems) -> None:
+    inspect_features(catalog, problems, all_values=True)
+    check_labels(catalog.split("train", "val"), catalog.source, problems)
+    test = catalog.split("test")
+    if has_ground_truth(test):
+        check_ground_truth(test, catalog.source, problems)
+        return
+    check_labels(test, catalog.source, problems)
+    if violent := sum(video.label == 1 for video in test):
+        problems.warnings.append(
+            f"{catalog.source}: none of the {violent} violent test videos has an annotation"
+        )

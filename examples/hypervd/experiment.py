@@ -1,0 +1,98 @@
+"""One run from start to end: check the data, train, choose, and score the test set once."""
+
+import dataclasses
+from importlib.util import find_spec
+from typing import Any
+
+from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd.checks import (
+    check_ground_truth,
+    check_labels,
+    has_ground_truth,
+    inspect_features,
+)
+from lorentzgnn_hypervd.errors import InputError, Problems
+from lorentzgnn_hypervd.files import PARTIAL_SUFFIX, read_json, require_unused, write_json
+from lorentzgnn_hypervd.metrics import Frames
+from lorentzgnn_hypervd.run import Run
+from lorentzgnn_hypervd.runtime import Runtime
+from lorentzgnn_hypervd.scores import write_scores
+from lorentzgnn_hypervd.scoring import score_videos
+from lorentzgnn_hypervd.settings import Settings
+from lorentzgnn_hypervd.trainer import Trainer
+from lorentzgnn_hypervd.validation import hold_out
+
+
+def settings_for(run: Run, asked: dict[str, Any], *, resume: bool) -> Settings:
+    """The settings of a new run, or those of the run to resume, which must not be contradicted."""
+    if not (resume and run.record_file.exists()):
+        cure = "it holds no run to resume" if resume else "choose another --out, or pass --resume"
+        require_unused(run.folder, cure)
+        return Settings.of(asked)
+    settings = run.settings()
+    for name, value in settings.values().items():
+        if asked.get(name, value) != value:
+            raise InputError(f"{run.folder}: was started with {name} {value}, not {asked[name]}")
+    return settings
+
+
+def check_for_training(catalog: Catalog, problems: Problems) -> None:
+    inspect_features(catalog, problems)
+    check_labels(catalog.split("train", "val"), catalog.source, problems)
+    if has_ground_truth(catalog.split("test")):
+        check_ground_truth(catalog.split("test"), catalog.source, problems)
+    problems.settle()
+
+
+def fit_to_data(settings: Settings, catalog: Catalog) -> Settings:
+    visual_dim, audio_dim = catalog.widths()
+    audio_dim *= settings.train.audio
+    model = dataclasses.replace(settings.model, visual_dim=visual_dim, audio_dim=audio_dim)
+    return dataclasses.replace(settings, model=model)
+
+
+def run_experiment(
+    run: Run,
+    catalog: Catalog,
+    settings: Settings,
+    runtime: Runtime,
+    *,
+    test: bool = True,
+    tensorboard: bool = False,
+) -> dict[str, Any]:
+    """Start a run on a checked catalog, or go on with it. Return what ``result.json`` holds."""
+    if tensorboard and not find_spec("tensorboard"):
+        raise InputError("--tensorboard needs the package: pip install tensorboard")
+    settings = fit_to_data(settings, catalog)
+    runtime = dataclasses.replace(runtime, precision=settings.train.precision)
+    train_videos, held_videos = hold_out(catalog, settings.train)
+    data = {"fingerprint": catalog.fingerprint(), "visual_dim": settings.model.visual_dim}
+    data["audio_dim"] = settings.model.audio_dim
+    started = run.record_file.exists()
+    if started and run.record()["data"] != data:
+        raise InputError(f"{run.folder}: was started on other training data than {catalog.source}")
+    if run.result_file.exists():
+        return read_json(run.result_file)
+
+    runtime.wait_for_all()  # so that none mistakes our new files for an older run's
+    if runtime.is_main:
+        for leftover in run.folder.glob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        if not started:
+            held_names = [video.name for video in held_videos]
+            run.write_record(settings, source=catalog.title, data=data, validation=held_names)
+    trainer = Trainer(run, settings, train_videos, held_videos, runtime)
+    trainer.fit(tensorboard=tensorboard)
+
+    result: dict[str, Any] = {"chosen": trainer.best(), "test": None}
+    if not test:
+        return result  # no result.json, so that --resume can still score the test set
+    if videos := catalog.split("test"):
+        scores = score_videos(trainer.model, videos, runtime)
+        if runtime.is_main:
+            write_scores(run.scores_file, scores)
+        if has_ground_truth(videos) and (frames := Frames.of(scores)).has_both_labels():
+            result["test"] = frames.metrics()
+    if runtime.is_main:
+        write_json(run.result_file, result)
+    return result

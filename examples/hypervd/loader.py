@@ -1,0 +1,118 @@
+"""Packs pieces of videos into batches, through torch's ``DataLoader``."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, get_worker_info
+
+from lorentzgnn_hypervd.checks import is_small
+from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.features import Stream
+from lorentzgnn_hypervd.video import Video
+
+DEFAULT_WORKERS = 2
+
+
+class Clip(NamedTuple):
+    """``length`` snippets of one crop, spread evenly from ``start`` up to ``stop``."""
+
+    video: int
+    crop: int
+    start: int
+    stop: int
+    length: int
+
+    def rows(self) -> slice | np.ndarray:
+        if self.length == self.stop - self.start:
+            return slice(self.start, self.stop)
+        return np.linspace(self.start, self.stop - 1, self.length).astype(np.int64)
+
+
+# The model sees a sample as one video: mostly a single clip, but several where they are spliced.
+Sample = tuple[Clip, ...]
+
+
+def whole_crops(videos: Sequence[Video], max_snippets: int | None = None) -> list[Sample]:
+    return [
+        (Clip(index, crop, 0, video.snippets, min(video.snippets, max_snippets or video.snippets)),)
+        for index, video in enumerate(videos)
+        for crop in range(len(video.crops))
+    ]
+
+
+def sample_length(sample: Sample) -> int:
+    return sum(clip.length for clip in sample)
+
+
+class Batch(NamedTuple):
+    visual: Tensor
+    audio: Tensor | None
+    ptr: Tensor
+
+    def to(self, device: torch.device) -> "Batch":
+        visual, ptr = (x.to(device, non_blocking=True) for x in (self.visual, self.ptr))
+        audio = None if self.audio is None else self.audio.to(device, non_blocking=True)
+        return Batch(visual, audio, ptr)
+
+
+class PackedSamples(Dataset):
+    """Indexed by a list of samples, which it reads straight into one buffer a stream."""
+
+    def __init__(self, videos: Sequence[Video], audio: bool) -> None:
+        self.videos = videos
+        self.audio = audio
+
+    def __getitem__(self, samples: Sequence[Sample]) -> Batch | InputError:
+        clips = [clip for sample in samples for clip in sample]
+        crops = [self.videos[clip.video].crops[clip.crop] for clip in clips]
+        tracks = [track for clip in clips if (track := self.videos[clip.video].audio)]
+        ptr = torch.tensor([0, *map(sample_length, samples)]).cumsum(0)
+        try:
+            return Batch(_pack(crops, clips), _pack(tracks, clips) if self.audio else None, ptr)
+        except InputError as error:
+            return error  # raised in a worker, it would gain a traceback in its message
+
+
+def _pack(streams: list[Stream], clips: list[Clip]) -> Tensor:
+    lengths = [clip.length for clip in clips]
+    shape = sum(lengths), streams[0].width
+    if get_worker_info():  # born in shared memory, it reaches the main process with no copy
+        storage = torch.UntypedStorage._new_shared(4 * shape[0] * shape[1])
+        packed = torch.empty(0, dtype=torch.float32).set_(storage).view(shape)
+    else:
+        packed = torch.empty(shape, dtype=torch.float32)
+    for stream, clip, target in zip(streams, clips, packed.split(lengths), strict=True):
+        with np.errstate(over="ignore"):
+            target.numpy()[:] = stream.map()[clip.rows()]
+    if not packed.sum().isfinite():
+        for stream in streams:
+            stream.require_finite()
+    return packed
+
+
+def load_batches(
+    videos: Sequence[Video],
+    batches: Iterable[Sequence[Sample]],
+    *,
+    audio: bool,
+    device: torch.device,
+    workers: int | None,
+) -> Iterator[Batch]:
+    """Yield the batches in order. By default only large data gets worker processes."""
+    if workers is None:
+        workers = 0 if is_small(videos) else DEFAULT_WORKERS
+    loader = DataLoader(
+        PackedSamples(videos, audio),
+        batch_size=None,
+        sampler=batches,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),  # leaves the global random state alone
+    )
+    for batch in loader:
+        if isinstance(batch, InputError):
+            raise batch
+        yield batch.to(device)

@@ -1,0 +1,139 @@
+"""The model of Peng et al., arXiv 2305.18797, and the variants that their paper compares."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lorentzgnn import Euclidean, Lorentz, Poincare
+from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
+from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
+from lorentzgnn_hypervd.checkpoint import Checkpoint
+from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.fusion import FUSIONS, NEGATIVE_SLOPE
+from lorentzgnn_hypervd.settings import ModelSettings
+
+MAX_NORM = 10.0
+_FUSION_BLOCK_ROWS = 2048
+
+
+class HyperVD(nn.Module):
+    """Scores each snippet of a video for violence.
+
+    The streams are fused and mapped to the manifold. One branch then mixes similar snippets, and
+    another mixes snippets that are close in time. A classifier reads both.
+
+    Args:
+        settings: The architecture; by default the released one.
+        **changes: Fields of :class:`ModelSettings` to change, such as ``fusion="gated"``.
+
+    Shapes:
+        - input: ``visual [N, visual_dim]``, ``audio [N, audio_dim]`` or ``None``, and
+          ``ptr [B + 1]``: video ``b`` has the rows from ``ptr[b]`` up to ``ptr[b + 1]``.
+        - output: logits ``[N]``
+    """
+
+    def __init__(self, settings: ModelSettings | None = None, **changes: Any) -> None:
+        super().__init__()
+        self.settings = s = dataclasses.replace(settings or ModelSettings(), **changes)
+        if s.geometry == "euclidean":
+            self.manifold = Euclidean()
+        else:
+            curved = Lorentz if s.geometry == "lorentz" else Poincare
+            self.manifold = curved(s.curvature, learnable=s.learn_curvature)
+        self.fusion = FUSIONS[s.fusion](s)
+        self.to_manifold = ToManifold(self.manifold, max_norm=MAX_NORM)
+
+        names = ["similarity", "temporal"] if s.branches == "both" else [s.branches]
+        self.branches = nn.ModuleDict({name: self._make_branch() for name in names})
+        self.log_bandwidth = None
+        if s.learn_bandwidth and "temporal" in names:
+            self.log_bandwidth = nn.Parameter(torch.tensor(math.log(s.bandwidth)))
+
+        self.activation = FastDropout(s.head_dropout, negative_slope=NEGATIVE_SLOPE)
+        joined = s.coordinates * len(names)
+        self.prototype = nn.Parameter(
+            Lorentz().from_euclidean(torch.randn(joined - 1) / joined**0.5)
+        )
+        self.bias = nn.Parameter(torch.zeros(1))
+
+    def _make_branch(self) -> nn.ModuleList:
+        s = self.settings
+        width = s.coordinates - self.manifold.ambient_dim(0)
+        options: dict[str, Any] = {"root_weight": False, "dropout": s.conv_dropout}
+        conv: type[nn.Module] = DenseTangentConv
+        if s.conv == "hyper" or (s.conv == "auto" and s.geometry == "lorentz"):
+            conv, options["gate"] = DenseHyperConv, s.gate
+        convs = [conv(self.fusion.out_channels, width, self.manifold, **options)]
+        options["act"] = nn.LeakyReLU(NEGATIVE_SLOPE)
+        convs += [conv(width, width, self.manifold, **options) for _ in range(s.convs - 1)]
+        return nn.ModuleList(convs)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "HyperVD":
+        """Load a run folder, one of our checkpoints or the authors' file, ready to score."""
+        return cls.from_checkpoint(Checkpoint.read(Path(path)))
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> "HyperVD":
+        with torch.random.fork_rng(devices=[]):
+            model = cls(checkpoint.model)
+        try:
+            model.load_state_dict(checkpoint.weights)
+        except RuntimeError as error:
+            cause = " ".join(str(error).split())
+            raise InputError(f"{checkpoint.path}: the weights do not fit: {cause}") from None
+        return model.eval()
+
+    def forward(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor:
+        outputs = self.encode(visual, audio, ptr)
+        if not isinstance(self.manifold, Lorentz):
+            outputs = [self.manifold.to_euclidean(x) for x in outputs]
+        h = self.activation(torch.cat(outputs, dim=-1))
+        weight = torch.cat([-self.prototype[:1], self.prototype[1:]])
+        with torch.autocast(h.device.type, enabled=False):  # its terms cancel
+            return self.settings.epsilon * (1 + h @ weight) + self.bias
+
+    def encode(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> list[Tensor]:
+        """Each branch's output: a point on the manifold for every snippet."""
+        points = self._embed(visual, self._check_input(visual, audio))
+        outputs = []
+        for name, convs in self.branches.items():
+            x, graph = points, self._make_graph(name, points, ptr)
+            for conv in convs:
+                x = conv(x, graph)
+            outputs.append(x)
+        return outputs
+
+    def _embed(self, visual: Tensor, audio: Tensor | None) -> Tensor:
+        if torch.is_grad_enabled() or visual.is_cuda or len(visual) <= _FUSION_BLOCK_ROWS:
+            return self.to_manifold(self.fusion(visual, audio))
+        # With nothing to keep for a backward pass, the wide hidden layer can stay in the cache.
+        blocks = visual.split(_FUSION_BLOCK_ROWS)
+        audio_blocks = [None] * len(blocks) if audio is None else audio.split(_FUSION_BLOCK_ROWS)
+        return torch.cat(list(map(self._embed, blocks, audio_blocks)))
+
+    def _make_graph(self, name: str, x: Tensor, ptr: Tensor) -> SimilarityGraph | TemporalGraph:
+        s = self.settings
+        if name == "similarity":
+            return SimilarityGraph(
+                x, ptr, self.manifold, threshold=s.threshold, similarity=s.similarity
+            )
+        bandwidth = s.bandwidth if self.log_bandwidth is None else self.log_bandwidth.exp()
+        return TemporalGraph(ptr, bandwidth=bandwidth, gamma=s.gamma)
+
+    def _check_input(self, visual: Tensor, audio: Tensor | None) -> Tensor | None:
+        """Return the audio that the model uses."""
+        s = self.settings
+        if visual.dim() != 2 or visual.size(1) != s.visual_dim:
+            raise ValueError(f"visual must be [N, {s.visual_dim}], got {list(visual.shape)}")
+        if not s.audio_dim:
+            return None
+        if audio is None or audio.shape != (len(visual), s.audio_dim):
+            found = None if audio is None else list(audio.shape)
+            raise ValueError(f"audio must be [{len(visual)}, {s.audio_dim}], got {found}")
+        return audio

@@ -1,0 +1,102 @@
+"""One self-contained HTML page about a checkpoint on a test set."""
+
+import base64
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from matplotlib.figure import Figure
+
+from lorentzgnn_hypervd import plots
+from lorentzgnn_hypervd.embeddings import SnippetSample
+from lorentzgnn_hypervd.files import read_json, write_atomically
+from lorentzgnn_hypervd.metrics import METRIC_NAMES, Frames, ap_per_class
+from lorentzgnn_hypervd.model import HyperVD
+from lorentzgnn_hypervd.run import Run
+from lorentzgnn_hypervd.runtime import Runtime
+from lorentzgnn_hypervd.scores import Scores
+from lorentzgnn_hypervd.trainer import initial_model
+from lorentzgnn_hypervd.video import Video
+
+_MISTAKES = 6
+
+
+class Mistake(NamedTuple):
+    video: Video
+    start_s: float
+    end_s: float
+    score: float
+
+
+def worst_misses(scores: Scores) -> list[Mistake]:
+    """The events with the lowest peak score, at most one from each video."""
+    misses = []
+    for video, values in scores.items():
+        edges, fps = video.frame_edges(), video.timing.fps
+        events = []
+        for start, end, _ in video.intervals:
+            touched = values[(edges[:-1] < end) & (edges[1:] > start)]
+            if len(touched):
+                events.append(Mistake(video, start / fps, min(end, edges[-1]) / fps, touched.max()))
+        misses += sorted(events, key=lambda event: event.score)[:1]
+    return sorted(misses, key=lambda miss: miss.score)[:_MISTAKES]
+
+
+def worst_false_alarms(scores: Scores) -> list[Mistake]:
+    """The highest-scored snippets that hold no violent frame, at most one from each video."""
+    alarms = []
+    for video, values in scores.items():
+        normal, edges = np.flatnonzero(video.violent_frames() == 0), video.second_edges()
+        if len(normal):
+            peak = normal[values[normal].argmax()]
+            alarms.append(Mistake(video, edges[peak], edges[peak + 1], values[peak]))
+    return sorted(alarms, key=lambda alarm: -alarm.score)[:_MISTAKES]
+
+
+def _data_url(figure: Figure) -> str:
+    return "data:image/png;base64," + base64.b64encode(plots.png(figure)).decode()
+
+
+def write_report(
+    path: Path, model: HyperVD, checkpoint: Path, data: str, scores: Scores, runtime: Runtime
+) -> None:
+    videos, frames = list(scores), Frames.of(scores)
+    mistakes = {"misses": worst_misses(scores), "alarms": worst_false_alarms(scores)}
+    figures = {
+        "pr": plots.pr_curve(frames),
+        "curves": plots.score_curves(scores, plots.spread(videos, violent=9, normal=3)),
+    }
+    for name, worst in mistakes.items():
+        if worst:
+            figures[name] = plots.score_curves(scores, [mistake.video for mistake in worst])
+
+    run = Run(checkpoint.parent)
+    settings = run.settings() if run.record_file.exists() else None
+    if settings and run.history_file.exists():
+        chosen = read_json(run.result_file)["chosen"]["epoch"] if run.result_file.exists() else None
+        figures["training"] = plots.training_curves(run.history(), chosen)
+
+    untrained = initial_model(model.settings, settings.train.seed if settings else 0)
+    models = {"before training": untrained, "after training": model}
+    sample = SnippetSample(videos, runtime)
+    figures |= {"tsne": sample.tsne(models), "cosne": sample.cosne(models)}
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined)
+    template = files("lorentzgnn_hypervd").joinpath("report.html").read_text(encoding="utf-8")
+    page = environment.from_string(template).render(
+        data=data,
+        checkpoint=checkpoint,
+        videos=videos,
+        frames=int(frames.counts.sum()),
+        violent_frames=int(frames.counts @ frames.labels),
+        metrics={METRIC_NAMES[key]: value for key, value in frames.metrics().items()},
+        classes=ap_per_class(scores),
+        settings=settings.values() if settings else vars(model.settings),
+        points=len(sample.rows),
+        figures={name: _data_url(figure) for name, figure in figures.items()},
+        **mistakes,
+    )
+    with write_atomically(path) as file:
+        file.write(page)

@@ -1,0 +1,193 @@
+"""The training loop.
+
+Every random draw is seeded by its place in the run: epoch, step and shard. So a resumed run needs
+no random state, and the result does not depend on which process runs a shard.
+"""
+
+import math
+import time
+from contextlib import ExitStack, nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from tqdm import tqdm
+
+from lorentzgnn_hypervd.checkpoint import Checkpoint
+from lorentzgnn_hypervd.loader import Batch, Sample, load_batches, whole_crops
+from lorentzgnn_hypervd.loss import mil_loss
+from lorentzgnn_hypervd.model import HyperVD
+from lorentzgnn_hypervd.run import History, Run
+from lorentzgnn_hypervd.runtime import Runtime
+from lorentzgnn_hypervd.settings import ModelSettings, Settings
+from lorentzgnn_hypervd.validation import validate
+from lorentzgnn_hypervd.video import Video
+
+
+class Shard(NamedTuple):
+    samples: list[Sample]
+    weight: float  # its share of the batch
+    seed: int
+    ends_step: bool
+
+
+def initial_model(settings: ModelSettings, seed: int) -> HyperVD:
+    torch.manual_seed(seed)
+    return HyperVD(settings)
+
+
+class Trainer:
+    def __init__(
+        self,
+        run: Run,
+        settings: Settings,
+        train_videos: list[Video],
+        held_videos: list[Video],
+        runtime: Runtime,
+    ) -> None:
+        self.run, self.settings, self.runtime = run, settings, runtime
+        self.videos, self.held_videos = train_videos, held_videos
+        self.samples = whole_crops(train_videos, settings.train.max_snippets)
+        self.model = initial_model(settings.model, settings.train.seed).to(runtime.device)
+        self.optimizer = torch.optim.AdamW(
+            self.model.parameters(), weight_decay=settings.train.weight_decay, fused=True
+        )
+        self.history: History = []
+        self.best_weights: dict[str, Tensor] = {}
+        if run.last_file.exists():
+            self._restore(Checkpoint.read(run.last_file))
+        self.replica: nn.Module = self.model
+        if runtime.processes > 1:
+            self.replica = DistributedDataParallel(self.model, broadcast_buffers=False)
+
+    def fit(self, *, tensorboard: bool = False) -> None:
+        """Train to the last epoch, and leave the chosen weights in ``model``."""
+        done, epochs = len(self.history), self.settings.train.epochs
+        steps = math.ceil(len(self.samples) / self.settings.train.batch_size)
+        with ExitStack() as stack:
+            hidden = not self.runtime.is_main
+            bar = tqdm(desc="training", total=epochs * steps, initial=done * steps, disable=hidden)
+            stack.enter_context(bar)
+            board = None
+            if tensorboard and self.runtime.is_main:
+                from torch.utils.tensorboard import SummaryWriter
+
+                board = SummaryWriter(self.run.folder / "tensorboard", purge_step=done + 1)
+                stack.enter_context(board)
+            for epoch in range(done + 1, epochs + 1):
+                row = {"epoch": epoch, **self._train_epoch(epoch, bar)}
+                row |= validate(
+                    self.model, self.held_videos, self.settings.train.seed, self.runtime
+                )
+                self.history.append(row)
+                self._save()
+                bar.set_postfix(epoch=epoch, loss=row["loss"], val_ap=row["val_ap"], refresh=False)
+                if board:
+                    for name, value in row.items():
+                        board.add_scalar(name, value, epoch)
+        self.model.load_state_dict(self.best_weights)
+
+    def best(self) -> dict[str, float]:
+        """The measures of the chosen epoch. The validation loss breaks ties."""
+        select = self.settings.train.select
+        measure = "epoch" if select == "last" else f"val_{select}"
+        return max(self.history, key=lambda row: (row[measure], -row["val_loss"]))
+
+    def _plan(self, epoch: int) -> list[Shard]:
+        """This process's shards for one epoch."""
+        s, runtime = self.settings.train, self.runtime
+        rng = np.random.default_rng([s.seed, epoch])
+        order = rng.permutation(len(self.samples))
+        plan = []
+        for start in range(0, len(order), s.batch_size):
+            batch = order[start : start + s.batch_size]
+            pieces = np.array_split(batch, max(min(s.shards, len(batch)), runtime.processes))
+            seeds = np.random.default_rng([s.seed, epoch, start]).integers(2**62, size=len(pieces))
+            own = range(runtime.rank, len(pieces), runtime.processes)
+            for index in own:
+                # A process with nothing left must still join the step, so it runs at weight 0.
+                members = pieces[index] if len(pieces[index]) else batch[:1]
+                samples = [self.samples[member] for member in members]
+                weight = len(pieces[index]) / len(batch)
+                plan.append(Shard(samples, weight, int(seeds[index]), index == own[-1]))
+        return plan
+
+    def _train_epoch(self, epoch: int, bar: tqdm) -> dict[str, float]:
+        s, runtime = self.settings.train, self.runtime
+        lr = s.lr * (1 + math.cos(math.pi * (epoch - 1) / s.cosine_period)) / 2
+        self.optimizer.param_groups[0]["lr"] = lr
+        self.model.train()
+        plan = self._plan(epoch)
+        batches = load_batches(
+            self.videos,
+            [shard.samples for shard in plan],
+            audio=self.settings.model.audio_dim > 0,
+            device=runtime.device,
+            workers=runtime.workers,
+        )
+        loss, waited = 0.0, 0.0
+        started = ready = time.perf_counter()
+        for shard, batch in zip(plan, batches, strict=True):
+            waited += time.perf_counter() - ready
+            loss += shard.weight * self._backward(shard, batch)
+            if shard.ends_step:
+                self._step(epoch, loss)
+                bar.update()
+            ready = time.perf_counter()
+        steps, seconds = sum(shard.ends_step for shard in plan), ready - started
+        mean_loss = sum(runtime.gather(loss)) / steps
+        return {"lr": lr, "loss": mean_loss, "seconds": seconds, "data_wait": waited / seconds}
+
+    def _backward(self, shard: Shard, batch: Batch) -> float:
+        s, runtime = self.settings.train, self.runtime
+        labels = [self.videos[sample[0].video].label for sample in shard.samples]
+        torch.manual_seed(shard.seed)
+        defer = isinstance(self.replica, DistributedDataParallel) and not shard.ends_step
+        with self.replica.no_sync() if defer else nullcontext():  # type: ignore[operator]
+            with runtime.autocast():
+                logits = self.replica(*batch)
+            loss = mil_loss(logits, batch.ptr, logits.new_tensor(labels), q=s.q, pool=s.pool)
+            (loss * (shard.weight * runtime.processes)).backward()  # the processes are averaged
+        return loss.item()
+
+    def _step(self, epoch: int, loss: float) -> None:
+        # Gradients are the same in every process, so all of them stop together.
+        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
+        if not (math.isfinite(loss) and nn.utils.get_total_norm(gradients).isfinite()):
+            kept = f"{self.run.last_file} keeps epoch {epoch - 1}" if self.history else "lower --lr"
+            raise FloatingPointError(
+                f"the loss or its gradient is not finite in epoch {epoch}; {kept}"
+            )
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def _save(self) -> None:
+        weights = {name: x.to("cpu", copy=True) for name, x in self.model.state_dict().items()}
+        improved = self.best() is self.history[-1]
+        if improved:
+            self.best_weights = weights
+        if self.runtime.is_main:
+            progress = {
+                "optimizer": self.optimizer.state_dict(),
+                "history": self.history,
+                "best_weights": self.best_weights,
+            }
+            model, timing = self.settings.model, self.settings.timing
+            Checkpoint(self.run.last_file, model, weights, timing, progress).write()
+            self._write_copies(best=improved)
+
+    def _write_copies(self, *, best: bool) -> None:
+        if best:
+            model, timing = self.settings.model, self.settings.timing
+            Checkpoint(self.run.best_file, model, self.best_weights, timing).write()
+        self.run.write_history(self.history)
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.model.load_state_dict(checkpoint.weights)
+        self.optimizer.load_state_dict(checkpoint.progress["optimizer"])
+        self.history = checkpoint.progress["history"]
+        self.best_weights = checkpoint.progress["best_weights"]
+        if self.runtime.is_main:
+            self._write_copies(best=True)  # the run may have died just before it wrote them

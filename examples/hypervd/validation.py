@@ -1,0 +1,93 @@
+"""Judging a model on held-out videos that have only video labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.loader import Clip, Sample
+from lorentzgnn_hypervd.loss import video_logits
+from lorentzgnn_hypervd.model import HyperVD
+from lorentzgnn_hypervd.runtime import Runtime
+from lorentzgnn_hypervd.scoring import crop_logits, sample_logits
+from lorentzgnn_hypervd.settings import TrainSettings
+from lorentzgnn_hypervd.video import Video
+
+_SPLICED_SHARE = 0.25
+_JUDGED_Q = 16  # fixed, so that runs which train with another q stay comparable
+
+
+def hold_out(catalog: Catalog, settings: TrainSettings) -> tuple[list[Video], list[Video]]:
+    """Training and validation videos: the data's own split, or else a share of each label."""
+    train, held = (sorted(catalog.split(name), key=lambda v: v.name) for name in ("train", "val"))
+    if not held:
+        rng = np.random.default_rng(settings.seed)
+        for label in (0, 1):
+            alike = [video for video in train if video.label == label]
+            count = max(1, round(settings.validation_share * len(alike)))
+            held += [alike[index] for index in sorted(rng.permutation(len(alike))[:count])]
+        train = sorted(set(train) - set(held), key=lambda video: video.name)
+    if any({video.label for video in videos} != {0, 1} for videos in (train, held)):
+        labels = [video.label for video in train + held]
+        raise InputError(
+            f"{catalog.source}: training and validation each need a normal and a violent video; "
+            f"the train split has {labels.count(0)} normal and {labels.count(1)} violent"
+        )
+    return train, held
+
+
+def splice(videos: Sequence[Video], seed: int) -> list[Sample]:
+    """Normal videos, each cut open for a stretch of another video.
+
+    Normal stretches go in as well as violent ones, or merely finding the cuts would score well.
+    """
+    rng = np.random.default_rng(seed)
+    normal = [index for index, video in enumerate(videos) if video.label == 0]
+    samples: list[Sample] = []
+    for guest in range(len(videos)):
+        host = int(rng.choice(normal))
+        total, available = videos[host].snippets, videos[guest].snippets
+        length = max(1, int(_SPLICED_SHARE * min(total, available)))
+        cut, start = (int(rng.integers(size - length + 1)) for size in (total, available))
+        spans = (host, 0, cut), (guest, start, start + length), (host, cut, total)
+        samples.append(tuple(Clip(video, 0, a, b, b - a) for video, a, b in spans))
+    return samples
+
+
+def validate(
+    model: HyperVD, videos: Sequence[Video], seed: int, runtime: Runtime
+) -> dict[str, float]:
+    """Measures that need no frame labels.
+
+    ``val_ap`` and ``val_auc`` rank whole videos. ``val_snippet_auc`` ranks snippets by their
+    video's label. A model can top all three without telling where the events are, so
+    ``val_spliced_auc`` ranks the snippets of spliced videos by where they came from.
+    ``val_blend`` is the mean of the three AUCs.
+    """
+    logits = [z.mean(axis=0) for z in crop_logits(model, videos, runtime)]
+    lengths, labels = [len(z) for z in logits], np.array([video.label for video in videos], float)
+    packed = np.concatenate(logits)
+    pooled = video_logits(
+        torch.from_numpy(packed), torch.tensor([0, *lengths]).cumsum(0), q=_JUDGED_Q
+    )
+
+    spliced = splice(videos, seed)
+    spliced_logits = np.concatenate(sample_logits(model, videos, spliced, runtime))
+    clips = [clip for sample in spliced for clip in sample]
+    origins = np.repeat([labels[clip.video] for clip in clips], [clip.length for clip in clips])
+    aucs = {
+        "val_auc": roc_auc_score(labels, pooled),
+        "val_snippet_auc": roc_auc_score(np.repeat(labels, lengths), packed),
+        "val_spliced_auc": roc_auc_score(origins, spliced_logits),
+    }
+    measures = {
+        "val_loss": F.binary_cross_entropy_with_logits(pooled, torch.from_numpy(labels)),
+        "val_ap": average_precision_score(labels, pooled),
+        **aucs,
+        "val_blend": sum(aucs.values()) / len(aucs),
+    }
+    return {name: float(value) for name, value in measures.items()}

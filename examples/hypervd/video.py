@@ -1,0 +1,65 @@
+"""What is known of a video, and where its snippets lie in time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.features import Stream
+from lorentzgnn_hypervd.settings import Timing
+
+MAX_FRAMES = 10**8
+
+
+class Interval(NamedTuple):
+    """The violent frames from ``start`` up to but not including ``end``, counted from 0."""
+
+    start: int
+    end: int
+    kind: str = ""
+
+    @classmethod
+    def checked(cls, start: int, end: int, place: str, kind: str = "") -> "Interval":
+        if end <= start:
+            raise InputError(f"{place}: the interval {start} {end} must end after it starts")
+        return cls(start, end, kind)
+
+
+@dataclass(eq=False)
+class Video:
+    name: str
+    split: str = ""
+    label: int | None = None
+    visual_files: tuple[Path, ...] = ()
+    audio_file: Path | None = None
+    frames: int | None = None
+    intervals: tuple[Interval, ...] = ()
+    classes: tuple[str, ...] = ()
+    timing: Timing = Timing()
+
+    # Known once the files' headers have been read.
+    snippets: int = 0
+    crops: tuple[Stream, ...] = ()
+    audio: Stream | None = None
+
+    def frame_edges(self) -> np.ndarray:
+        """Snippet ``i`` holds the frames from ``edges[i]`` up to ``edges[i + 1]``."""
+        frames = self.frames or self.snippets * self.timing.snippet_frames
+        return -(-np.arange(self.snippets + 1) * frames // self.snippets)
+
+    def second_edges(self) -> np.ndarray:
+        return self.frame_edges() / self.timing.fps
+
+    def frame_labels(self, kind: str | None = None) -> np.ndarray:
+        """True for each violent frame. An interval with no class of its own counts for any."""
+        labels = np.zeros(self.frame_edges()[-1], dtype=bool)
+        for interval in self.intervals:
+            if kind is None or interval.kind in (kind, ""):
+                labels[interval.start : interval.end] = True
+        return labels
+
+    def violent_frames(self, kind: str | None = None) -> np.ndarray:
+        """How many frames of each snippet are violent."""
+        return np.diff(np.searchsorted(np.flatnonzero(self.frame_labels(kind)), self.frame_edges()))
