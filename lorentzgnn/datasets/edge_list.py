@@ -13,6 +13,7 @@ from torch_geometric.data import Data
 
 from lorentzgnn.datasets.simple import simple_graph
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = "\t;,|"
 # Spreadsheets write 7 as 7.0, and R and NumPy write 100000 as 1e+05.
 _WHOLE_NUMBER = re.compile(r"\d+(?:[.,]0+)?|\d(?:\.\d+)?[eE]\+\d\d?")
@@ -62,8 +63,8 @@ def read_edge_list(
     Raises:
         ValueError: The file is malformed or ambiguous. The message names the line.
     """
-    text = charset_normalizer.from_path(path).best()
-    if text is None:
+    text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
+    if text is None or "\0" in str(text):
         raise ValueError(f"{path}: not a text file; unpack it, or export it as CSV")
     try:
         ends = _edge_ends(_rows(str(text), delimiter), header)
