@@ -1,0 +1,17 @@
+"""Hyperbolic deep learning for PyTorch Geometric."""
+
+from importlib import import_module
+from importlib.metadata import version
+from types import ModuleType
+
+from .manifolds import Euclidean, Lorentz, Manifold, Poincare
+
+__version__ = version("lorentzgnn")
+__all__ = ["Euclidean", "Lorentz", "Manifold", "Poincare"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These import PyG or matplotlib, which the manifolds alone do not need.
+    if name in ("datasets", "graphs", "metrics", "models", "nn", "testing", "viz"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

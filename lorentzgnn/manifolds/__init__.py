@@ -1,0 +1,21 @@
+"""Three interchangeable manifolds."""
+
+from .base import Manifold
+from .euclidean import Euclidean
+from .hyperbolic import Hyperbolic, Lorentz, Poincare
+
+_BY_NAME = {"lorentz": Lorentz, "poincare": Poincare, "euclidean": Euclidean}
+
+
+def resolve_manifold(manifold: Manifold | str) -> Manifold:
+    """A manifold as it is, or a new one by name: 'lorentz', 'poincare' or 'euclidean'."""
+    if isinstance(manifold, Manifold):
+        return manifold
+    if not isinstance(manifold, str) or manifold.lower() not in _BY_NAME:
+        raise ValueError(
+            f"'manifold' must be one of lorentzgnn's, or one of {list(_BY_NAME)}, not {manifold!r}"
+        )
+    return _BY_NAME[manifold.lower()]()
+
+
+__all__ = ["Euclidean", "Hyperbolic", "Lorentz", "Manifold", "Poincare", "resolve_manifold"]

@@ -1,0 +1,347 @@
+"""The manifold contract: a geometry's row formulas, on tensors."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from ..ops import Geometry, rowwise
+from ..ops.checks import require_weights
+from ..ops.pairwise import scaled_cdist
+from ..ops.rows import Row
+from ..ops.rowwise import working_dtype
+from ._geoopt import geoopt
+from .curvature import bounded_curvature
+
+
+def _bind(kind: type[Geometry], double: bool, formula: Any, c: Row, *args: Any) -> Row:
+    geometry = kind(c, double)
+    if isinstance(formula, str):
+        return getattr(geometry, formula)(*args)
+    return formula(geometry, *args)
+
+
+def _convert(source: Geometry, kind: type[Geometry], flat: bool, c: Row, x: Row) -> Row:
+    target = kind(c, source.double)
+    if flat:
+        return target.from_euclidean(source.to_euclidean(x))
+    return target.from_space(source.space(x) * (target.unit / source.unit))
+
+
+class Manifold(geoopt.Manifold):
+    """A space of constant curvature ``-c``. The last dimension of a tensor is the point.
+
+    Leading dimensions broadcast. Results are float32 or, for float64 input, float64.
+    """
+
+    ndim = 1
+    reversible = False
+    __scaling__ = geoopt.Manifold.__scaling__.copy()
+
+    geometry: ClassVar[type[Geometry]]
+    time_dims: ClassVar[int] = 0
+    is_flat: ClassVar[bool] = False
+    is_bounded: ClassVar[bool] = False
+
+    log_c: torch.nn.Parameter | None
+    _anchor: Tensor
+
+    def __init__(self, c: float, learnable: bool) -> None:
+        super().__init__()
+        self._fixed_c = c
+        self.log_c = torch.nn.Parameter(torch.tensor(math.log(c))) if learnable else None
+        # It follows .to(), and so gives new points their dtype and device.
+        self.register_buffer("_anchor", torch.zeros(()), persistent=False)
+
+    @property
+    def c(self) -> Tensor:
+        """Minus the curvature."""
+        return self._anchor + self._curvature()
+
+    def _curvature(self) -> Tensor | float:
+        return self._fixed_c if self.log_c is None else bounded_curvature(self.log_c)
+
+    def extra_repr(self) -> str:
+        learnt = "" if self.log_c is None else ", learnable=True"
+        return "" if self.is_flat else f"c={self.c.item():.4g}{learnt}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.extra_repr()})"
+
+    def ambient_dim(self, n: int) -> int:
+        """The number of coordinates that a point of width ``n`` has."""
+        return n + self.time_dims
+
+    def map_rows(
+        self,
+        formula: str | Callable[..., Row],
+        *args: Any,
+        dtype: torch.dtype | None = None,
+        cancels: bool = False,
+    ) -> Tensor:
+        """Run ``formula(geometry, *args)``, or the geometry's method of that name, as one kernel.
+
+        See :func:`lorentzgnn.ops.rowwise` for what a formula may do.
+        """
+        dtype = dtype or working_dtype(*args)
+        bound = self.geometry, dtype == torch.float64, formula, self._curvature()
+        return rowwise(_bind, *bound, *args, dtype=dtype, cancels=cancels)
+
+    def _verb(self, name: str, *rows: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        self._check_widths(name, *rows)
+        return self.map_rows(name, *rows, dtype=dtype)
+
+    def _check_widths(self, name: str, *rows: Tensor) -> None:
+        for x in rows:
+            if x.dim() == 0 or x.shape[-1] != rows[0].shape[-1] or x.shape[-1] <= self.time_dims:
+                raise ValueError(
+                    f"{type(self).__name__}.{name} needs the same last dimension, of at least "
+                    f"{self.ambient_dim(1)}, in all arguments, but got shapes "
+                    f"{[list(row.shape) for row in rows]}"
+                )
+
+    def _measure(self, name: str, keepdim: bool, *rows: Tensor) -> Tensor:
+        column = self._verb(name, *rows)
+        return column if keepdim else column.squeeze(-1)
+
+    # The hooks that layers are built on.
+
+    def lift(self, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """Map points to n + 1 numbers, whose weighted sums :meth:`normalize` makes centroids of.
+
+        A float32 sum loses eps·cosh²(radius): for points far out, ask for ``torch.float64``.
+        """
+        return self._verb("lift", x, dtype=dtype)
+
+    def normalize(self, h: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """The point that a weighted sum of lifts stands for; the origin for an empty sum."""
+        return self.map_rows("normalize", h, dtype=dtype, cancels=True)
+
+    def space(self, x: Tensor) -> Tensor:
+        """The n space coordinates of the lift: the inverse of :meth:`from_space`."""
+        return self._verb("space", x)
+
+    def from_space(self, z: Tensor) -> Tensor:
+        """The point whose lift has the space coordinates ``z``. Every ``z`` is valid."""
+        return self.map_rows("from_space", z)
+
+    def features(self, x: Tensor) -> Tensor:
+        """What linear layers read: the lift, with its time scaled to be 1 at the origin."""
+        return self._verb("features", x)
+
+    def dual(self, y: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """``lift(x) · dual(y)`` is minus the squared chord from x to y, up to a term in x."""
+        return self._verb("dual", y, dtype=dtype)
+
+    # Maps.
+
+    def from_euclidean(self, v: Tensor) -> Tensor:
+        """The point at distance ``|v|`` from the origin, in the direction of ``v`` (n wide)."""
+        return self.map_rows("from_euclidean", v)
+
+    def to_euclidean(self, x: Tensor) -> Tensor:
+        """The inverse of :meth:`from_euclidean`."""
+        return self._verb("to_euclidean", x)
+
+    def expmap(self, x: Tensor, u: Tensor) -> Tensor:
+        """Follow the tangent vector ``u`` from ``x``."""
+        return self._verb("expmap", x, u)
+
+    def retr(self, x: Tensor, u: Tensor) -> Tensor:
+        """The step that optimisers take: :meth:`expmap` itself."""
+        return self.expmap(x, u)
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        """The tangent vector at ``x`` that leads to ``y``."""
+        return self._verb("logmap", x, y)
+
+    def expmap0(self, u: Tensor) -> Tensor:
+        """:meth:`expmap` at the origin."""
+        return self._verb("expmap0", u)
+
+    def logmap0(self, y: Tensor) -> Tensor:
+        """:meth:`logmap` at the origin."""
+        return self._verb("logmap0", y)
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """Carry ``v`` along the geodesic from ``x`` to ``y``."""
+        return self._verb("transp", x, y, v)
+
+    def transp0(self, y: Tensor, u: Tensor) -> Tensor:
+        """Carry ``u`` from the origin to ``y``."""
+        return self.transp(self._origin_like(y), y, u)
+
+    def transp0back(self, x: Tensor, u: Tensor) -> Tensor:
+        """Carry ``u`` from ``x`` to the origin."""
+        return self.transp(x, self._origin_like(x), u)
+
+    def geodesic(self, t: Tensor | float, x: Tensor, y: Tensor) -> Tensor:
+        """The point a fraction ``t`` of the way from ``x`` to ``y``.
+
+        A tensor ``t`` has the shape ``[...]`` or ``[..., 1]``, and broadcasts against the points.
+        """
+        self._check_widths("geodesic", x, y)
+        if not isinstance(t, Tensor):
+            t = float(t)
+        elif t.dim() and t.size(-1) != 1:
+            t = t.unsqueeze(-1)
+        return self.map_rows("geodesic", t, x, y)
+
+    def projx(self, x: Tensor) -> Tensor:
+        """Put coordinates that have drifted back on the manifold."""
+        return self._verb("projx", x)
+
+    def proju(self, x: Tensor, u: Tensor) -> Tensor:
+        """Project ``u`` onto the tangent space at ``x``."""
+        return self._verb("proju", x, u)
+
+    def egrad2rgrad(self, x: Tensor, u: Tensor) -> Tensor:
+        """Turn a gradient in stored coordinates into the Riemannian gradient."""
+        return self._verb("egrad2rgrad", x, u)
+
+    # Measures.
+
+    def inner(
+        self, x: Tensor | None, u: Tensor, v: Tensor | None = None, *, keepdim: bool = False
+    ) -> Tensor:
+        """The inner product of ``u`` and ``v`` (or ``u`` again) at ``x`` (or the origin)."""
+        x = self._origin_like(u) if x is None else x
+        if v is None:
+            return self._measure("sqnorm", keepdim, x, u)
+        return self._measure("inner", keepdim, x, u, v)
+
+    def norm(self, x: Tensor, u: Tensor, *, keepdim: bool = False) -> Tensor:
+        """The length of the tangent vector ``u`` at ``x``."""
+        return self._measure("norm", keepdim, x, u)
+
+    def dist(self, x: Tensor, y: Tensor, *, keepdim: bool = False) -> Tensor:
+        """The geodesic distance. For equal points it is 0, and so is its gradient."""
+        return self._measure("dist", keepdim, x, y)
+
+    def dist2(self, x: Tensor, y: Tensor, *, keepdim: bool = False) -> Tensor:
+        """The squared distance, which is smooth at equal points too."""
+        return self._measure("dist2", keepdim, x, y)
+
+    def dist0(self, x: Tensor, *, keepdim: bool = False) -> Tensor:
+        """The distance from the origin."""
+        return self._measure("dist0", keepdim, x)
+
+    def chords(self, x: Tensor, y: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """Like :meth:`cdist`, for the straight lines between lifts. They rank pairs alike."""
+        self._check_widths("cdist", x, y)
+        if min(x.dim(), y.dim()) < 2:
+            raise ValueError("cdist takes sets of points, [..., count, coordinates]")
+        dtype = dtype or working_dtype(x, y)
+        x, y = (self.map_rows("conformal", z, dtype=torch.float64) for z in (x, y))
+        return scaled_cdist(x, y, dtype)
+
+    def cdist(self, x: Tensor, y: Tensor) -> Tensor:
+        """All distances from ``x`` ``[..., N, :]`` to ``y`` ``[..., M, :]``, as ``[..., N, M]``."""
+        chords = self.chords(x, y)
+        if self.is_flat:
+            return chords
+        return self.map_rows("from_chord", chords.unsqueeze(-1)).squeeze(-1)
+
+    def centroid(self, x: Tensor, weight: Tensor | None = None, *, dim: int = -2) -> Tensor:
+        """The weighted midpoint along ``dim``: the point of least summed squared chord.
+
+        ``weight`` is not negative, and broadcasts against ``x.shape[:-1]``. If it sums to 0, the
+        result is the origin.
+        """
+        dim = dim - x.dim() if dim >= 0 else dim
+        if not -x.dim() <= dim < -1:
+            raise ValueError("'dim' must name a dimension of 'x' other than the last, the point")
+        h = self.lift(x, torch.float64)
+        if weight is None:
+            return self.normalize(h.sum(dim), working_dtype(x))
+        require_weights(weight, "'weight'")
+        weight = weight.double()[(None,) * max(x.dim() - 1 - weight.dim(), 0)]
+        total = torch.einsum("...k,...kd->...d", weight.movedim(dim + 1, -1), h.movedim(dim, -2))
+        return self.normalize(total, working_dtype(x))
+
+    # Isometries and conversions.
+
+    def rotate(self, x: Tensor, matrix: Tensor) -> Tensor:
+        """Turn points about the origin by an orthogonal ``[n, n]`` matrix."""
+        turned = self.map_rows("space", x, dtype=torch.float64) @ matrix.double().mT
+        return self.map_rows("from_space", turned, dtype=working_dtype(x))
+
+    def boost(self, x: Tensor, to: Tensor) -> Tensor:
+        """Move points by the translation that carries the origin to the point ``to``."""
+        return self._verb("boost", x, to)
+
+    def reflect(self, x: Tensor) -> Tensor:
+        """The opposite point through the origin. A boost to ``reflect(a)`` undoes one to ``a``."""
+        return self._verb("reflect", x)
+
+    def convert(self, x: Tensor, target: "Manifold") -> Tensor:
+        """The same points on another manifold.
+
+        Between hyperbolic manifolds this is exact, and multiplies all distances by
+        ``sqrt(c / target.c)``. To or from flat space it keeps distances from the origin.
+        """
+        self._check_widths("convert", x)
+        flat = self.is_flat or target.is_flat
+        return self.map_rows(_convert, target.geometry, flat, target._curvature(), x)
+
+    # New points.
+
+    def _zeros(self, size: tuple[Any, ...], dtype: Any, device: Any) -> Tensor:
+        *batch, coordinates = size[0] if size and not isinstance(size[0], int) else size
+        if coordinates <= self.time_dims:
+            raise ValueError(f"The last size counts coordinates: at least {self.ambient_dim(1)}")
+        shape = (*batch, coordinates - self.time_dims)
+        return self._anchor.new_zeros(shape, dtype=dtype, device=device)
+
+    def origin(self, *size: Any, dtype: Any = None, device: Any = None, seed: Any = None) -> Tensor:
+        """The origin, repeated to ``size``. As in geoopt, the last size counts coordinates."""
+        return self.from_space(self._zeros(size, dtype, device))
+
+    def _origin_like(self, x: Tensor) -> Tensor:
+        return self.origin(x.size(-1), dtype=x.dtype, device=x.device)
+
+    def random_normal(
+        self,
+        *size: Any,
+        mean: Tensor | None = None,
+        std: Tensor | float = 1.0,
+        dtype: Any = None,
+        device: Any = None,
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        """Draw from the wrapped normal (Nagano et al. 2019), differentiably in its parameters.
+
+        The last size counts coordinates. ``mean`` is a point, by default the origin; ``std`` is
+        the deviation along each of the n directions there.
+        """
+        if mean is not None:
+            dtype, device = dtype or mean.dtype, device or mean.device
+        noise = self._zeros(size, dtype, device).normal_(generator=generator)
+        points = self.from_euclidean(noise * std)
+        return points if mean is None else self.boost(points, mean)
+
+    random = random_normal
+
+    # geoopt's checks. Its absolute tolerances mean nothing far out, so these are relative.
+
+    def defect(self, x: Tensor) -> Tensor:
+        """How far each row is from being a point, relative to its size; NaN if not finite."""
+        return (self._verb("defect", x).squeeze(-1) + (0 * x).sum(-1)).abs()
+
+    def _check_point_on_manifold(
+        self, x: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
+    ) -> tuple[bool, str | None]:
+        wrong = ~(self.defect(x.detach()) <= max(atol, rtol))
+        count = int(wrong.sum())
+        return not count, f"{count} of {wrong.numel()} rows are not points" if count else None
+
+    def _check_vector_on_tangent(
+        self, x: Tensor, u: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
+    ) -> tuple[bool, str | None]:
+        self._check_widths("check_vector_on_tangent", x, u)
+        tangent = self.map_rows("from_frame", x, self.map_rows("to_frame", x, u))
+        off = (tangent - u)[..., : self.time_dims].abs()
+        ok = bool((off <= atol + rtol * u.norm(dim=-1, keepdim=True)).all() & u.isfinite().all())
+        return ok, None if ok else "the vector is not tangent at this point"

@@ -1,0 +1,61 @@
+"""Flat space, as row formulas."""
+
+import torch
+
+from .geometry import Geometry
+from .rows import Row, dot, head, prepend, sqrt0, tail
+
+
+class EuclideanGeometry(Geometry):
+    """A point is its own space part, and a vector its own frame coordinates."""
+
+    unit = 1.0
+
+    def space(self, x: Row) -> Row:
+        return x
+
+    from_space = from_euclidean = to_euclidean = space  # type: ignore[assignment]
+
+    def lift(self, x: Row) -> Row:
+        return prepend(1.0, x)
+
+    features = conformal = lift
+
+    def normalize(self, h: Row) -> Row:
+        mass = head(h)
+        return tail(h) / torch.where(mass <= 0.0, 1.0, mass)
+
+    def dual(self, y: Row) -> Row:
+        return prepend(-dot(y, y), 2.0 * y)
+
+    def sqchord(self, x: Row, y: Row) -> Row:
+        gap = y - x
+        return dot(gap, gap)
+
+    def arc(self, sqchord: Row) -> Row:
+        return 1.0
+
+    def dist0(self, x: Row) -> Row:
+        return sqrt0(dot(x, x))
+
+    def to_frame(self, x: Row, u: Row) -> Row:
+        return u
+
+    from_frame = egrad2rgrad = to_frame  # type: ignore[assignment]
+
+    def expmap(self, x: Row, u: Row) -> Row:
+        return x + u
+
+    step = boost = expmap  # type: ignore[assignment]
+
+    def logmap(self, x: Row, y: Row) -> Row:
+        return y - x
+
+    def transp(self, x: Row, y: Row, v: Row) -> Row:
+        return v
+
+    def geodesic(self, t: Row, x: Row, y: Row) -> Row:
+        return (1.0 - t) * x + t * y
+
+    def defect(self, x: Row) -> Row:
+        return dot(x, 0.0 * x)

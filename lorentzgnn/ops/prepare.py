@@ -1,0 +1,125 @@
+"""From any adjacency format to a checked :class:`Graph`, remembered for as long as it lives."""
+
+from collections.abc import Hashable
+from weakref import WeakKeyDictionary
+
+import torch
+import xxhash
+from torch import Tensor
+
+from .checks import OutOfRange, require
+from .graph import Graph
+from .jit.dispatch import has_memory, is_transformed
+
+MAX_SIZE = 2**31 - 64  # nodes or edges: indices are kept in 32 bits
+_VIEWS_KEPT = 4  # for one storage, so that slices of a long edge list do not pile up
+
+_cache: WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, tuple[Hashable, Graph]]]
+_cache = WeakKeyDictionary()
+
+
+def prepare_graph(
+    adj: Tensor, num_sources: int, num_targets: int, *, flip: bool = False
+) -> tuple[Graph, Tensor | None]:
+    """Return the structure of ``adj`` and, if it is a sparse matrix, its values.
+
+    Args:
+        adj: An ``edge_index``, an ``EdgeIndex``, or a sparse COO, CSR or CSC matrix of shape
+            ``[num_targets, num_sources]``.
+        num_sources: The number of nodes that send.
+        num_targets: The number of nodes that receive.
+        flip: Messages flow against the edges of an ``edge_index``.
+    """
+    if not isinstance(adj, Tensor):
+        raise TypeError(
+            f"'edge_index' must be a tensor or a torch.sparse matrix, not {type(adj).__name__}"
+        )
+    if adj.layout == torch.strided:
+        parts, values = (_plain_edge_index(adj),), None
+    else:
+        if flip:
+            raise ValueError(
+                "flow='target_to_source' takes an edge_index: transpose 'adj_t' instead"
+            )
+        if adj.shape != (num_targets, num_sources):
+            raise ValueError(
+                f"'adj_t' has shape {list(adj.shape)}, but there are {num_targets} target and "
+                f"{num_sources} source nodes; it must be [targets, sources]"
+            )
+        parts, values = sparse_parts(adj)  # type: ignore[assignment]
+        flip = adj.layout != torch.sparse_csc
+    if torch.compiler.is_compiling() or is_transformed() or not all(map(has_memory, parts)):
+        return Graph(_edge_index(parts, flip), num_sources, num_targets), values
+    return _remembered(parts, num_sources, num_targets, flip), values
+
+
+def sparse_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
+    """The index tensors of a sparse matrix, and its values."""
+    if matrix.layout == torch.sparse_csr:
+        return (matrix.crow_indices(), matrix.col_indices()), matrix.values()
+    if matrix.layout == torch.sparse_csc:
+        return (matrix.ccol_indices(), matrix.row_indices()), matrix.values()
+    if matrix.layout != torch.sparse_coo:
+        raise ValueError(f"A sparse matrix must be COO, CSR or CSC, not {matrix.layout}")
+    if matrix.requires_grad:  # only coalesced values carry gradients
+        matrix = matrix.coalesce()
+        return (matrix.indices(),), matrix.values()
+    return (matrix._indices(),), matrix._values()
+
+
+def _plain_edge_index(index: Tensor) -> Tensor:
+    if index.dim() != 2 or index.size(0) != 2 or index.dtype not in (torch.int64, torch.int32):
+        raise ValueError(
+            f"'edge_index' must hold integers in shape [2, num_edges], but is {index.dtype} "
+            f"{list(index.shape)}; a dense adjacency matrix goes to the Dense layers"
+        )
+    # An EdgeIndex's own caches go stale on edits, and its sort order may be false.
+    return index.as_tensor() if hasattr(index, "as_tensor") else index
+
+
+def _edge_index(parts: tuple[Tensor, ...], flip: bool) -> Tensor:
+    if len(parts) == 1:
+        return parts[0].flip(0) if flip else parts[0]
+    ptr, minor = parts
+    major = torch.repeat_interleave(ptr.diff(), output_size=minor.numel())
+    return torch.stack([minor, major] if flip else [major, minor])
+
+
+def _fingerprint(index: Tensor) -> Hashable:
+    if index.is_cpu:  # NumPy can write here without torch noticing, so read it all
+        dense = index.T if index.dim() == 2 and index.stride(0) == 1 else index
+        return xxhash.xxh3_64_intdigest(dense.contiguous().numpy())
+    # Reading would stall the device. Inference tensors count no edits, so they never match.
+    return object() if index.is_inference() else index._version
+
+
+def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool) -> Graph:
+    views = _cache.setdefault(parts[-1].untyped_storage(), {})
+    key = (sources, targets, flip, *((p.data_ptr(), p.shape, p.stride(), p.dtype) for p in parts))
+    fingerprint = tuple(map(_fingerprint, parts))
+    entry = views.get(key)
+    if entry is None or entry[0] != fingerprint:
+        with torch.inference_mode(False):
+            entry = fingerprint, _checked(_edge_index(parts, flip), sources, targets)
+        if len(views) >= _VIEWS_KEPT:
+            views.clear()
+        views[key] = entry
+    return entry[1]
+
+
+def _checked(index: Tensor, sources: int, targets: int) -> Graph:
+    if max(index.size(1) + targets, sources + targets) > MAX_SIZE:
+        raise ValueError(f"A graph may have {MAX_SIZE} nodes and edges at most; sample subgraphs")
+    if index.numel():
+        for nodes, size, role in ((index[0], sources, "source"), (index[1], targets, "target")):
+            low, high = nodes.aminmax()
+            require(
+                (low >= 0) & (high < size),
+                f"'edge_index' has a {role} index out of range: there are {size} {role} nodes, "
+                "numbered from 0. Check that it belongs to this 'x'; for a bipartite graph, "
+                "pass x=(x_src, x_dst)",
+                OutOfRange,
+            )
+    # A copy: the backward pass must see the edges that the forward pass saw.
+    own = index.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
+    return Graph(own, sources, targets)
