@@ -1,0 +1,5 @@
+"""Whole models."""
+
+from .hyper_gnn import HyperGNN
+
+__all__ = ["HyperGNN"]

@@ -46,7 +46,10 @@ class EuclideanGeometry(Geometry):
     def expmap(self, x: Row, u: Row) -> Row:
         return x + u
 
-    step = boost = expmap  # type: ignore[assignment]
+    boost = expmap  # type: ignore[assignment]
+
+    def step(self, x: Row, h: Row) -> Row:
+        return x + (tail(h) - head(h) * x)
 
     def logmap(self, x: Row, y: Row) -> Row:
         return y - x

@@ -77,8 +77,8 @@ class Geometry(ABC):
         """The frame coordinates that lead from the origin to x."""
 
     @abstractmethod
-    def step(self, s: Row, v: Row) -> Row:
-        """Follow a vector from a point, both given as space parts."""
+    def step(self, x: Row, h: Row) -> Row:
+        """Follow from x the projection, onto its tangent space, of a sum of lifts."""
 
     @abstractmethod
     def boost(self, x: Row, to: Row) -> Row:
@@ -150,11 +150,9 @@ class Geometry(ABC):
         q = dot(s, s)
         return sqrt0(q) * asinhc(self.c * q)
 
-    def log_weights(self, sqchord: Row) -> tuple[Row, Row]:
-        """``(a, b)`` such that logmap(x, y) has the space part ``a (sy - sx) - b sx``."""
-        half = sqchord * (self.c / 4)  # sinh² of half the distance
-        arc, cosh = asinhc(half), (1.0 + half) ** 0.5
-        return arc / cosh, 2.0 * arc * (half / cosh)
+    def log_factor(self, sqchord: Row) -> Row:
+        """What lift(y), projected onto the tangent space at x, is multiplied by in logmap(x, y)."""
+        return self.arc(sqchord) / (1.0 + sqchord * (self.c / 4)).sqrt()
 
     def geodesic(self, t: Row, x: Row, y: Row) -> Row:
         q = self.c * self.dist2(x, y)

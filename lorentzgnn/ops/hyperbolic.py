@@ -108,16 +108,18 @@ class HyperbolicGeometry(Geometry):
             self._boost(self._exp0(frame, at_least(self.max_radius - spent, 0.0)), s)
         )
 
-    def step(self, s: Row, v: Row) -> Row:
-        return self._follow(s, self._carry_in(s, v))
+    def step(self, x: Row, h: Row) -> Row:
+        s, v = self.space(x), tail(h)
+        outward = dot(s, v) / (self.R + self.time(s)) - head(h)
+        return self._follow(s, v + s * (outward / self.R))
 
     def expmap(self, x: Row, u: Row) -> Row:
         return self._follow(self.space(x), self.to_frame(x, u))
 
     def logmap(self, x: Row, y: Row) -> Row:
-        s = self.space(x)
-        a, b = self.log_weights(self.sqchord(x, y))
-        return self._tangent(x, a * (self.space(y) - s) - b * s)
+        s, q = self.space(x), self.sqchord(x, y)
+        factor = self.log_factor(q)
+        return self._tangent(x, factor * (self.space(y) - s) - (factor * q * (self.c / 2)) * s)
 
     def transp(self, x: Row, y: Row, v: Row) -> Row:
         # In frame coordinates, transport is a rotation in the plane of x and y.

@@ -1,0 +1,69 @@
+"""The graph that links each step of a sequence to those around it."""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ..ops import Graph, prepare_graph, spmm
+from ..ops.checks import require
+from ..ops.scan import decaying_scan
+from .packed import PackedOperator
+
+_NEGLIGIBLE = 36.0  # exp(-36) is float64's last bit
+MAX_REACH = 2048
+
+
+class TemporalGraph(PackedOperator):
+    r"""The adjacency :math:`A_{ij} = \exp(-|i - j|^\gamma / b)` within each sequence.
+
+    From Peng et al. 2023, "Learning Weakly Supervised Audio-Visual Violence Detection in
+    Hyperbolic Space". Time and memory are linear in the number of rows: γ = 1 is a recursion, and
+    any other γ a band, cut where float64 no longer sees the weights.
+
+    Args:
+        ptr: ``[sequences + 1]`` bounds of the packed rows.
+        bandwidth: b, in steps. A tensor receives gradients.
+        gamma: γ. The band that it implies may reach 2,048 steps at most.
+
+    Example:
+        >>> adj = TemporalGraph(torch.tensor([0, 2, 3]), bandwidth=1.0)
+        >>> (adj @ torch.ones(3, 1)).flatten()
+        tensor([1.3679, 1.3679, 1.0000])
+    """
+
+    def __init__(
+        self, ptr: Tensor, *, bandwidth: float | Tensor = math.e, gamma: float = 1.0
+    ) -> None:
+        super().__init__(ptr)
+        if not gamma > 0:
+            raise ValueError(f"'gamma' must be above 0, not {gamma}")
+        self.gamma = gamma
+        self.bandwidth = torch.as_tensor(bandwidth, dtype=torch.float64).reshape(())
+        require(~(self.bandwidth <= 0), "'bandwidth' must be above 0")
+
+    def _apply(self, h: Tensor) -> Tensor:
+        if self.gamma != 1:
+            graph, steps = self._band
+            return spmm(graph, h, (-(steps**self.gamma) / self.bandwidth).exp(), loops=True)
+        decay = (-1 / self.bandwidth).exp()
+        past = decaying_scan(h, self.ptr, decay)
+        return past + decaying_scan(h, self.ptr, decay, reverse=True) - h
+
+    @cached_property
+    def _band(self) -> tuple[Graph, Tensor]:
+        longest = int(self.lengths.max()) if self.size else 0
+        felt = ((_NEGLIGIBLE * self.bandwidth) ** (1 / self.gamma)).nan_to_num(1.0).item()
+        reach = int(max(min(felt, longest - 1), 0))
+        if reach > MAX_REACH:
+            raise ValueError(
+                f"gamma={self.gamma} links steps {reach} apart, and the limit is {MAX_REACH}: "
+                "use gamma=1, which has no limit, a larger gamma or a smaller bandwidth"
+            )
+        rows = torch.arange(self.size, device=self.ptr.device)
+        ahead = self.for_each_row(self.ptr[1:]) - rows
+        early, step = (torch.arange(1, reach + 1).to(ahead) < ahead[:, None]).nonzero().T
+        late = early + step + 1
+        edges = torch.stack([torch.cat([early, late]), torch.cat([late, early])])
+        return prepare_graph(edges, self.size, self.size)[0], (step + 1.0).double().repeat(2)

@@ -1,0 +1,121 @@
+"""A GNN whose geometry and convolution are arguments."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch import Tensor
+from torch.nn import Module, ModuleList, Sequential
+
+from .. import nn
+from ..manifolds import Manifold
+from ..nn.base import ManifoldModule
+from ..nn.checks import check_channels
+from ..nn.linear import Activation
+
+
+def _linear_head(in_channels: int, out_channels: int, manifold: Manifold) -> Module:
+    return Sequential(nn.ToEuclidean(manifold), nn.FastLinear(in_channels, out_channels))
+
+
+Maker = Callable[..., Module]
+_CONVS = {"hyper": nn.HyperConv, "attention": nn.HyperAttentionConv, "tangent": nn.TangentConv}
+_NORMS = {"layer": nn.HyperLayerNorm, "batch": nn.HyperBatchNorm}
+_HEADS = {"mlr": nn.HyperMLR, "prototype": nn.HyperClassifier, "linear": _linear_head}
+
+
+def _choose(name: str, choice: str | Maker, known: Mapping[str, Any]) -> Maker:
+    if callable(choice):
+        return choice
+    if choice not in known:
+        raise ValueError(f"'{name}' must be a class or one of {list(known)}, not {choice!r}")
+    return known[choice]
+
+
+class HyperGNN(ManifoldModule):
+    """A linear map onto the manifold, a stack of convs, and a classifier.
+
+    Activation and dropout come before each conv but the first, so the last conv's points fill the
+    whole space.
+
+    Args:
+        in_channels: The width of the Euclidean features, or -1 to take it from the first call.
+        hidden_channels: The width of the points.
+        num_layers: The number of convs.
+        out_channels: The number of logits. With ``None``, ``forward`` gives the points as tangent
+            vectors at the origin.
+        manifold: ``'lorentz'``, ``'poincare'``, ``'euclidean'``, or a manifold.
+        conv: ``'hyper'``, ``'attention'``, ``'tangent'``, or a class with their arguments.
+        act: The activation, or its name.
+        dropout: The probability of dropping an input feature, or a coordinate between convs.
+        residual: Merge each conv's output with its input. Use it beyond four or so layers.
+        norm: ``'layer'``, ``'batch'`` or ``None``, after each conv.
+        head: ``'mlr'`` (hyperplanes), ``'prototype'``, or ``'linear'`` (in the tangent space).
+        **kwargs: Go to each conv.
+
+    Example:
+        >>> import torch
+        >>> model = HyperGNN(8, 16, num_layers=2, out_channels=3)
+        >>> model(torch.randn(4, 8), torch.tensor([[0, 1, 2], [1, 2, 3]])).shape
+        torch.Size([4, 3])
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        num_layers: int,
+        out_channels: int | None = None,
+        *,
+        manifold: Manifold | str = "lorentz",
+        conv: str | Maker = "hyper",
+        act: Activation = "relu",
+        dropout: float = 0.0,
+        residual: bool = False,
+        norm: str | Maker | None = None,
+        head: str | Maker = "mlr",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(manifold)  # type: ignore[arg-type]
+        check_channels("in_channels", in_channels, lazy=True)
+        check_channels("hidden_channels", hidden_channels)
+        check_channels("num_layers", num_layers)
+        self.in_channels, self.hidden_channels = in_channels, hidden_channels
+        self.num_layers, self.out_channels = num_layers, out_channels
+        space, width, layers = self.manifold, hidden_channels, range(num_layers)
+        make_conv, make_head = _choose("conv", conv, _CONVS), _choose("head", head, _HEADS)
+
+        self.dropout = nn.FastDropout(dropout)
+        self.lin = nn.FastLinear(in_channels, width, True, "glorot", "zeros")
+        self.to_manifold = nn.ToManifold(space)
+        self.convs = ModuleList(
+            make_conv(
+                width, width, space, **({"act": act, "dropout": dropout} if k else {}), **kwargs
+            )
+            for k in layers
+        )
+        self.residuals = ModuleList(nn.HyperResidual(space) for _ in layers if residual)
+        self.norms = ModuleList(_choose("norm", norm, _NORMS)(width, space) for _ in layers if norm)
+        if out_channels is None:
+            self.head: Module = nn.ToEuclidean(space)
+        else:
+            self.head = make_head(width, out_channels, space)
+
+    def encode(
+        self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None, **kwargs: Any
+    ) -> Tensor:
+        """The nodes' points, from Euclidean features; mostly-zero features are quicker sparse.
+
+        Further arguments, such as ``edge_attr``, go to each conv.
+        """
+        x = self.to_manifold(self.lin(self.dropout(x)))
+        for k, conv in enumerate(self.convs):
+            out = conv(x, edge_index, edge_weight, **kwargs)
+            x = self.residuals[k](x, out) if self.residuals else out
+            x = self.norms[k](x) if self.norms else x
+        return x
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None, **kwargs: Any
+    ) -> Tensor:
+        """The nodes' logits."""
+        return self.head(self.encode(x, edge_index, edge_weight, **kwargs))

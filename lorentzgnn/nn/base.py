@@ -1,0 +1,40 @@
+"""What all layers share: a manifold."""
+
+from functools import partial
+
+from torch.nn import Module
+
+from ..manifolds import Manifold, resolve_manifold
+
+
+class ManifoldModule(Module):
+    """A module that keeps its manifold as ``.manifold``."""
+
+    def __init__(self, manifold: Manifold) -> None:
+        super().__init__()
+        self.manifold = resolve_manifold(manifold)
+
+    def reset_parameters(self) -> None:
+        """Reset the layer's own parameters. The manifold is shared, and is left alone."""
+        reset_children(self)
+
+
+def reset_children(module: Module) -> None:
+    """Reset each layer within ``module``, through containers too."""
+    for child in module.children():
+        getattr(child, "reset_parameters", partial(reset_children, child))()
+
+
+def share_manifold(module: Module, manifold: Manifold) -> Module:
+    """Make every layer of ``module`` that lies on this kind of manifold use this very one.
+
+    ``to_hetero`` copies each layer's manifold, and with it a learnable curvature: this ties them
+    again. Call it before making the optimiser. Returns ``module``.
+    """
+    for layer in list(module.modules()):
+        if type(getattr(layer, "manifold", None)) is type(manifold):
+            layer.manifold = manifold
+    for parameter in module.parameters():
+        if type(getattr(parameter, "manifold", None)) is type(manifold):
+            parameter.manifold = manifold  # type: ignore[attr-defined]
+    return module

@@ -1,0 +1,63 @@
+"""The checks that layers make of their input."""
+
+from weakref import WeakSet
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from ..manifolds import Manifold
+from ..ops import Geometry
+from ..ops.checks import can_read
+from ..ops.jit.dispatch import has_memory, is_transformed
+from ..ops.rows import Row, dot
+
+_SAMPLED_ROWS = 8
+_TOLERANCE = 0.05  # far above bfloat16's rounding, far below what plain features show
+_CURE = "Map Euclidean features with ToManifold, and a sum or mean of points with Renormalize"
+
+_checked_on_device: WeakSet[Module] = WeakSet()
+
+
+def _is_no_point(geometry: Geometry, x: Row) -> Row:
+    defect, size = geometry.defect(x), dot(x, x)
+    wrong = torch.where(defect * defect > _TOLERANCE**2, torch.full_like(size, 1.0), 0.0)
+    return torch.where(size > 0.0, wrong, 0.0)  # padding and NaN are not this mistake
+
+
+def _may_look(layer: Module, x: Tensor) -> bool:
+    """On the CPU always; elsewhere once for each layer, as looking waits for the device."""
+    if can_read(x):
+        return True
+    if torch.compiler.is_compiling() or is_transformed() or not (x.is_cuda and has_memory(x)):
+        return False
+    first = layer not in _checked_on_device and not torch.cuda.is_current_stream_capturing()
+    _checked_on_device.add(layer)
+    return first
+
+
+def check_points(layer: Module, manifold: Manifold, x: Tensor, channels: int = -1) -> None:
+    """Refuse what is not a set of points of this width. Values are judged on a few rows."""
+    name = type(layer).__name__
+    if not isinstance(x, Tensor) or x.layout != torch.strided or not x.is_floating_point():
+        raise ValueError(f"{name} takes points, as a dense floating-point tensor. {_CURE}")
+    if x.dim() == 0 or x.size(-1) <= manifold.time_dims:
+        raise ValueError(f"{name} got shape {list(x.shape)}, too narrow for {manifold}. {_CURE}")
+    if channels > 0 and x.size(-1) != manifold.ambient_dim(channels):
+        raise ValueError(
+            f"{name} expects points of width {channels}, which on {manifold} have "
+            f"{manifold.ambient_dim(channels)} coordinates, but got {x.size(-1)}. {_CURE}; "
+            "give in_channels as a pair if sources and targets differ in width"
+        )
+    if manifold.is_flat or not _may_look(layer, x) or not x.numel():
+        return
+    with torch.no_grad():
+        rows = x.reshape(-1, x.size(-1))
+        sample = rows[:: -(-len(rows) // _SAMPLED_ROWS)]
+        if manifold.map_rows(_is_no_point, sample).any():
+            raise ValueError(f"{name} got rows that are not points on {manifold}. {_CURE}")
+
+
+def check_channels(name: str, channels: int, lazy: bool = False) -> None:
+    if not (channels >= 1 or (lazy and channels == -1)):
+        raise ValueError(f"'{name}' must be at least 1{', or -1' if lazy else ''}, not {channels}")

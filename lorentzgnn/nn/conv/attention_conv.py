@@ -1,0 +1,203 @@
+"""The convolution that weighs neighbours by their distance."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...manifolds import Manifold
+from ...ops import Geometry, Graph, edge_softmax, sddmm, spmm
+from ...ops.rows import Row
+from ..fast import FastDropout, FastLinear
+from ..linear import Activation, HyperLinear
+from .hyper_agg import HyperAgg, Points, Size
+from .precision import lift_for_sum
+from .sides import Channels, for_both_sides, on_both_sides, split_channels
+
+
+def _scaled_dual(geometry: Geometry, key: Row, factor: Row) -> Row:
+    return geometry.dual(key) * factor
+
+
+def _relift(geometry: Geometry, total: Row) -> Row:
+    return geometry.lift(geometry.normalize(total))
+
+
+class HyperAttentionConv(HyperAgg):
+    r"""The centroid of each node's neighbours, weighted by attention: what replaces ``GATConv``.
+
+    After Chen et al. 2022, "Fully Hyperbolic Neural Networks". Queries, keys and values are
+    :class:`HyperLinear` maps. Each head takes the centroid of the values, with the weights
+
+    .. math::
+        \alpha_{ji} \propto w_{ji} \exp(-\mathrm{chord}^2(q_i, k_j) / \sqrt{n} + a^\top e_{ji})
+
+    over a node's neighbours and itself, and the heads merge by their centroid. Memory is linear in
+    edges × heads.
+
+    Args:
+        in_channels: The width of the input, -1, or a pair for a bipartite graph.
+        out_channels: n, the width of each head and of the output.
+        manifold: Where the points lie.
+        heads: The number of heads.
+        edge_dim: The width of the edge features e, or -1; ``None`` if there are none.
+        root_weight: Let each node attend to itself, with no edge term.
+        act: An activation, or its name, applied to the input.
+        dropout: The probability of dropping an input coordinate.
+        attention_dropout: The probability of dropping an edge from a head. A node keeps itself.
+        gate: As in :class:`HyperLinear`.
+        scale: As in :class:`HyperLinear`.
+        bias: Learn biases.
+        flow: As in ``MessagePassing``.
+
+    Shapes:
+        As in :class:`HyperAgg`, with edge features ``[edges, edge_dim]``.
+    """
+
+    def __init__(
+        self,
+        in_channels: Channels,
+        out_channels: int,
+        manifold: Manifold,
+        *,
+        heads: int = 1,
+        edge_dim: int | None = None,
+        root_weight: bool = True,
+        act: Activation = None,
+        dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        gate: str | None = "norm",
+        scale: float = 10.0,
+        bias: bool = True,
+        flow: str = "source_to_target",
+    ) -> None:
+        super().__init__(manifold, root_weight=root_weight, flow=flow)
+        self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
+        make = partial(
+            HyperLinear,
+            out_channels=out_channels,
+            manifold=self.manifold,
+            act=act,
+            dropout=dropout,
+            gate=gate,
+            scale=scale,
+            bias=bias,
+            heads=heads,
+        )
+        source_channels, target_channels = split_channels(in_channels)
+        self.query = make(source_channels if target_channels is None else target_channels)
+        self.key, self.key_root = for_both_sides(in_channels, make, root_weight)
+        self.value, self.value_root = for_both_sides(in_channels, make, root_weight)
+        self.lin_edge = None if edge_dim is None else FastLinear(edge_dim, heads, False, "glorot")
+        self.attention_dropout = FastDropout(attention_dropout)
+
+    def forward(
+        self,
+        x: Points,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        size: Size = None,
+        *,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool = False,
+    ) -> Any:
+        """Attend to each node's neighbourhood.
+
+        Args:
+            x: Points, or a pair (sources, targets).
+            edge_index: The edges, in any format.
+            edge_weight: Multiplies each edge's attention. With ``edge_dim``, a 2-D tensor here is
+                taken as ``edge_attr``, as ``GATConv`` takes it.
+            size: The numbers of sources and targets.
+            edge_attr: The edges' features.
+            return_attention_weights: Also return ``(edge_index, alpha)``: the edges as given,
+                then with ``root_weight`` a loop for each target, and their weights
+                ``[edges, heads]``, which sum to 1 at each target.
+        """
+        manifold = self.manifold
+        if self.lin_edge is not None and edge_weight is not None and edge_weight.dim() == 2:
+            edge_weight, edge_attr = edge_attr, edge_weight
+        source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
+        if target is None:
+            raise ValueError("Attention needs the targets' points: pass x=(x_src, x_dst)")
+        root = target if self.root_weight else None
+        query = self.query(target)
+        keys, separate = _joined(*on_both_sides(self.key, self.key_root, source, root))
+        values, _ = _joined(*on_both_sides(self.value, self.value_root, source, root))
+        rooted = graph.with_roots(separate) if self.root_weight else graph
+
+        dtype = values.dtype
+        query, values = lift_for_sum(manifold, query, values, fresh=True)
+        factor = 1 / math.sqrt(self.out_channels)
+        score = sddmm(
+            rooted, query, manifold.map_rows(_scaled_dual, keys, factor, dtype=query.dtype)
+        )
+        alpha = self._attention(graph, rooted, score, weight, edge_attr)
+
+        total = (
+            spmm(rooted, values, alpha)
+            if self.is_fused
+            else self._unfused(graph, values, alpha, dtype)
+        )
+        if self.heads > 1:
+            total = manifold.map_rows(_relift, total, cancels=True).sum(1, keepdim=True)
+        out = manifold.normalize(total.squeeze(1), dtype)
+        return (
+            (out, self._explained(graph, rooted, alpha.to(dtype)))
+            if return_attention_weights
+            else out
+        )
+
+    def _attention(
+        self,
+        graph: Graph,
+        rooted: Graph,
+        score: Tensor,
+        weight: Tensor | None,
+        edge_attr: Tensor | None,
+    ) -> Tensor:
+        """Weights for the rooted graph. A centroid ignores their sum, so that need not be 1."""
+        loops = (0, 0, 0, rooted.num_edges - graph.num_edges)
+        if (edge_attr is None) != (self.lin_edge is None):
+            raise ValueError(
+                "Give both 'edge_dim' to the layer and 'edge_attr' to the call, or neither"
+            )
+        if edge_attr is not None and self.lin_edge is not None:
+            if len(edge_attr) != graph.num_edges:
+                raise ValueError(
+                    f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges"
+                )
+            features = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
+            score = score + F.pad(self.lin_edge(features), loops)
+        alpha = edge_softmax(rooted, score)
+        factor = None if weight is None else weight.unsqueeze(1).to(alpha.dtype)
+        if self.training and self.attention_dropout.p:
+            kept = self.attention_dropout(alpha.new_ones(graph.num_edges, self.heads))
+            factor = kept if factor is None else factor * kept
+        return alpha if factor is None else alpha * F.pad(factor, loops, value=1.0)
+
+    def _unfused(self, graph: Graph, values: Tensor, alpha: Tensor, dtype: torch.dtype) -> Tensor:
+        """Only the given edges send messages, so that masks line up with them."""
+        values = values.to(dtype if self.is_customized else values.dtype)
+        own = values[len(values) - graph.num_targets :] if self.root_weight else None
+        edges = graph.num_edges
+        total = self.sum_messages(graph, values[: graph.num_sources], own, alpha[:edges], False)
+        return total if own is None else total + own * alpha[edges:].unsqueeze(-1)
+
+    def _explained(self, graph: Graph, rooted: Graph, alpha: Tensor) -> tuple[Tensor, Tensor]:
+        target = rooted.ends()[1].long()
+        sums = alpha.new_zeros(graph.num_targets, self.heads).index_add(0, target, alpha)
+        edge_index = torch.stack([torch.cat([graph.ends()[0], target[graph.num_edges :]]), target])
+        if self.flow == "target_to_source":
+            edge_index = edge_index.flip(0)
+        return edge_index, alpha / sums.masked_fill(sums == 0, 1).index_select(0, target)
+
+
+def _joined(source: Tensor, root: Tensor | None) -> tuple[Tensor, bool]:
+    """One table of rows, with the roots after the sources if they differ from them."""
+    if root is None or root is source:
+        return source, False
+    return torch.cat([source, root]), True

@@ -1,0 +1,177 @@
+"""The centroid of each neighbourhood: the base of the convs."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+
+from ...manifolds import Manifold, resolve_manifold
+from ...ops import Graph, prepare_graph, spmm
+from ...ops.checks import require_weights
+from ...ops.rowwise import working_dtype
+from ..base import reset_children
+from ..checks import check_points
+from .precision import lift_for_sum
+
+Points = Tensor | tuple[Tensor, Tensor | None]
+Size = tuple[int | None, int | None] | None
+
+_STEPS = ("propagate", "message", "aggregate", "update")
+_HOOKS = tuple(f"_{step}_forward{pre}_hooks" for step in _STEPS[:3] for pre in ("", "_pre"))
+
+
+class Neighborhood(NamedTuple):
+    """A conv's checked input. ``target`` is ``source`` itself unless the graph is bipartite."""
+
+    source: Tensor
+    target: Tensor | None
+    graph: Graph
+    weight: Tensor | None
+
+
+class HyperAgg(MessagePassing):
+    r"""The weighted centroid of each node's neighbours. It has no parameters.
+
+    From Chen et al. 2022, "Fully Hyperbolic Neural Networks":
+
+    .. math::
+        x'_i = \frac{S_i}{\sqrt{-c \langle S_i, S_i \rangle}},
+        \quad S_i = x_i + \sum_{j \to i} w_{ji} x_j
+
+    Every adjacency format takes one fused sparse product. A subclass may override ``message``
+    (or ``aggregate``, or ``update``) as in PyG: ``x_j`` and ``x_i`` are then lifted points, and
+    the sum of the messages is normalised. A node that receives nothing gives the origin.
+
+    Args:
+        manifold: Where the points lie.
+        root_weight: Add each node's own point with weight 1. No self-loops are added to the edges.
+        flow: As in ``MessagePassing``.
+
+    Shapes:
+        - input: points ``[nodes, :]``, or a pair (sources, targets or ``None``); an ``edge_index``,
+          an ``EdgeIndex`` or a sparse ``adj_t``; edge weights ``[edges]``, none negative
+        - output: points ``[targets, :]``
+    """
+
+    def __init__(
+        self, manifold: Manifold, *, root_weight: bool = True, flow: str = "source_to_target"
+    ) -> None:
+        super().__init__(aggr="sum", flow=flow, node_dim=0)
+        self.manifold, self.root_weight = resolve_manifold(manifold), root_weight
+        self.fuse = False  # PyG's own choice ignores an overridden message; see sum_messages
+
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """PyG would bake this class's ``message`` arguments into the ``propagate`` of subclasses."""
+
+    def reset_parameters(self) -> None:
+        """Reset the layer's own parameters. The manifold is shared, and is left alone."""
+        reset_children(self)
+
+    def forward(
+        self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
+    ) -> Tensor:
+        """Average each node's neighbourhood."""
+        source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
+        check_points(self, self.manifold, source)
+        if target is not None and target is not source and self.root_weight:
+            check_points(self, self.manifold, target, source.size(-1) - self.manifold.time_dims)
+        return self.centroids(Neighborhood(source, target, graph, weight))
+
+    def prepare(
+        self, x: Points, edge_index: Tensor, edge_weight: Tensor | None, size: Size
+    ) -> Neighborhood:
+        """Bring a conv's arguments to one form, and check them."""
+        source, target = (x, x) if isinstance(x, Tensor) else x
+        for points in (source, target):
+            if points is not None and points.dim() != 2:
+                raise ValueError(
+                    f"'x' must be [nodes, coordinates], not {list(points.shape)}; "
+                    "a padded batch goes to the Dense layers"
+                )
+        sources, targets = size or (None, None)
+        if isinstance(x, Tensor) and targets not in (None, len(x)):
+            target = None if targets > len(x) else x[:targets]  # type: ignore[operator]
+        if target is None and targets is None:
+            is_matrix = isinstance(edge_index, Tensor) and edge_index.layout != torch.strided
+            targets = edge_index.size(0) if is_matrix else getattr(edge_index, "num_cols", None)
+        for given, points in ((sources, source), (targets, target)):
+            if points is not None and given not in (None, len(points)):
+                raise ValueError(f"'size' is {size}, but 'x' has {len(points)} such nodes")
+        targets = len(target) if target is not None else len(source) if targets is None else targets
+        flip = self.flow == "target_to_source"
+        graph, values = prepare_graph(edge_index, len(source), targets, flip=flip)
+        if values is not None and edge_weight is not None:
+            raise ValueError("A sparse 'adj_t' carries its own weights: leave out 'edge_weight'")
+        weight = edge_weight if values is None else values
+        if weight is not None:
+            if weight.shape not in ((graph.num_edges,), (graph.num_edges, 1)):
+                raise ValueError(
+                    f"'edge_weight' must have one number for each of the {graph.num_edges} edges, "
+                    f"but has shape {list(weight.shape)}"
+                )
+            require_weights(weight, "'edge_weight'")
+            weight = weight.flatten()
+        return Neighborhood(source, target, graph, weight)
+
+    def centroids(self, nodes: Neighborhood, fresh: bool = False) -> Tensor:
+        """Lift, sum and normalise. ``fresh`` points come straight from a manifold's map."""
+        source, target, graph, weight = nodes
+        unused = target is source or not self._uses_targets
+        points = [source] if target is None or unused else [source, target]
+        if self.is_customized:  # the user's own layers expect their own dtype
+            lifts = [self.manifold.lift(x) for x in points]
+        elif self.is_fused:
+            lifts = lift_for_sum(self.manifold, *points, fresh=fresh)
+        else:
+            lifts = [self.manifold.lift(x, torch.float64) for x in points]
+        own = lifts[-1] if target is source or len(lifts) > 1 else None
+        total = self.sum_messages(graph, lifts[0], own, weight, self.root_weight)
+        return self.manifold.normalize(total, working_dtype(source))
+
+    @property
+    def is_customized(self) -> bool:
+        """Whether a subclass overrides a step of message passing."""
+        kind = type(self)
+        return not (
+            kind.message is HyperAgg.message
+            and kind.aggregate is HyperAgg.aggregate
+            and kind.update is HyperAgg.update
+            and kind.propagate is HyperAgg.propagate
+        )
+
+    @property
+    def _uses_targets(self) -> bool:
+        return self.root_weight or self.is_customized
+
+    @property
+    def is_fused(self) -> bool:
+        """False if anything needs to see the messages one by one: a subclass, a hook, a mask."""
+        return not (self.explain or self.is_customized or any(getattr(self, h) for h in _HOOKS))
+
+    def sum_messages(
+        self, graph: Graph, h: Tensor, own: Tensor | None, weight: Tensor | None, add_own: bool
+    ) -> Tensor:
+        """The weighted sum of the sources' rows ``h`` at each target, plus its ``own`` row."""
+        add_own = add_own and own is not None
+        if self.is_fused:
+            loops = add_own and own is h
+            total = spmm(graph, h, weight, loops=loops)
+            return total + own if add_own and not loops else total
+        edge_index, x = graph.edge_index.long(), (h, own)
+        size = (graph.num_sources, graph.num_targets)
+        if self.flow == "target_to_source":  # PyG then reads each pair the other way round
+            edge_index, x, size = edge_index.flip(0), x[::-1], size[::-1]  # type: ignore[assignment]
+        weight = h.new_ones(graph.num_edges) if weight is None else weight.to(h.dtype)
+        total = self.propagate(edge_index, x=x, edge_weight=weight, size=size)
+        return total + own if add_own else total
+
+    def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
+        """What a source sends: its lifted point, times the edge's weight (1 if none is given)."""
+        return x_j * edge_weight.view(*edge_weight.shape, *[1] * (x_j.dim() - edge_weight.dim()))
+
+    def __repr__(self) -> str:
+        widths: list[Any] = [
+            getattr(self, k) for k in ("in_channels", "out_channels") if hasattr(self, k)
+        ]
+        return f"{type(self).__name__}({', '.join(map(str, [*widths, self.manifold]))})"

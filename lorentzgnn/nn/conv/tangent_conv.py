@@ -1,0 +1,112 @@
+"""The convolution that works in tangent spaces."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ...manifolds import Manifold
+from ...ops import Graph, sddmm
+from ..linear import Activation, TangentLinear
+from .hyper_agg import HyperAgg, Points, Size
+from .sides import Channels, for_both_sides, on_both_sides
+from .tangent_mean import check_place, exp_of_mean, mean_at_nodes, with_mass
+
+
+class TangentConv(HyperAgg):
+    r""":class:`TangentLinear`, then a weighted mean in a tangent space: HGCN.
+
+    From Chami et al. 2019, "Hyperbolic Graph Convolutional Neural Networks". With
+    :math:`h = \exp_0(W \log_0 x + b)`, and weights A that are scaled to sum to 1 at each node,
+
+    .. math::
+        x'_i = \exp_p \Big(\sum_j A_{ji} \log_p h_j\Big)
+
+    where p is the origin or :math:`h_i`. On ``Euclidean`` both are a GCN with mean aggregation.
+
+    Args:
+        in_channels: The width of the input, -1, or a pair for a bipartite graph.
+        out_channels: The width of the output.
+        manifold: Where the points lie.
+        at: ``'origin'``, the default of the paper's code, or ``'node'``, as in its text.
+        root_weight: Add each node's own point with weight 1, before the weights are scaled.
+        act: An activation, or its name, applied to the input's tangent vector.
+        dropout: The probability of dropping one of its coordinates.
+        bias: Learn b.
+        flow: As in ``MessagePassing``.
+
+    Shapes:
+        As in :class:`HyperAgg`.
+    """
+
+    def __init__(
+        self,
+        in_channels: Channels,
+        out_channels: int,
+        manifold: Manifold,
+        *,
+        at: str = "origin",
+        root_weight: bool = True,
+        act: Activation = None,
+        dropout: float = 0.0,
+        bias: bool = True,
+        flow: str = "source_to_target",
+    ) -> None:
+        super().__init__(manifold, root_weight=root_weight, flow=flow)
+        self.in_channels, self.out_channels, self.at = in_channels, out_channels, check_place(at)
+        make = partial(
+            TangentLinear,
+            out_channels=out_channels,
+            manifold=self.manifold,
+            act=act,
+            dropout=dropout,
+            bias=bias,
+        )
+        self.lin, self.lin_root = for_both_sides(in_channels, make, self._uses_targets)
+
+    @property
+    def _uses_targets(self) -> bool:
+        return super()._uses_targets or self.at == "node"
+
+    def forward(
+        self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
+    ) -> Tensor:
+        """Map the points, and average each node's neighbourhood."""
+        source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
+        target = target if self._uses_targets else None
+        at_origin = self.at == "origin"
+        source, target = on_both_sides(self.lin, self.lin_root, source, target, tangent=at_origin)
+        if not at_origin:
+            return self._mean_at_nodes(graph, source, target, weight)
+        h, own = on_both_sides(partial(with_mass, self.manifold), None, source, target)
+        total = self.sum_messages(graph, h, own, weight, self.root_weight)
+        return exp_of_mean(self.manifold, total, source.dtype)
+
+    def _mean_at_nodes(
+        self, graph: Graph, source: Tensor, target: Tensor | None, weight: Tensor | None
+    ) -> Tensor:
+        if target is None:
+            raise ValueError("at='node' needs the targets' points: pass x=(x_src, x_dst)")
+        manifold, ends = self.manifold, graph.ends()[1]
+        h, own = on_both_sides(partial(manifold.lift, dtype=torch.float64), None, source, target)
+        assert own is not None
+        to_origin = (own * manifold.dual(target, torch.float64)).sum(1)
+        sqchord = to_origin.index_select(0, ends) - sddmm(
+            graph, own, manifold.dual(source, h.dtype)
+        )
+        weight = torch.ones_like(sqchord) if weight is None else weight.double()
+        counted = weight
+        if self.explain:  # a masked edge must leave the mean's divisor too
+            counted = self.explain_message(weight, graph.num_targets)
+        mass = to_origin.new_full((graph.num_targets,), self.root_weight).index_add(
+            0, ends, counted
+        )
+        if self.is_customized:
+            h, own = h.to(source.dtype), own.to(source.dtype)
+        return mean_at_nodes(
+            manifold,
+            target,
+            sqchord,
+            mass,
+            lambda factor: self.sum_messages(graph, h, own, weight * factor, False),
+        )

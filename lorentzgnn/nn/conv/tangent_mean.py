@@ -1,0 +1,62 @@
+"""HGCN's mean in a tangent space, for sparse and dense adjacencies alike."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from ...manifolds import Manifold
+from ...ops import Geometry
+from ...ops.rows import Row, at_least, head, prepend, tail
+
+
+def _with_mass(geometry: Geometry, v: Row) -> Row:
+    return prepend(1.0, v)
+
+
+def _exp_of_mean(geometry: Geometry, total: Row) -> Row:
+    mass = head(total)
+    return geometry.from_euclidean(tail(total) / torch.where(mass <= 0.0, 1.0, mass))
+
+
+def with_mass(manifold: Manifold, v: Tensor) -> Tensor:
+    """``[1, v]``: a weighted sum of these carries its total weight along."""
+    return manifold.map_rows(_with_mass, v)
+
+
+def exp_of_mean(manifold: Manifold, total: Tensor, dtype: torch.dtype) -> Tensor:
+    """Follow, from the origin, the mean that a sum of :func:`with_mass` rows stands for."""
+    return manifold.map_rows(_exp_of_mean, total, dtype=dtype)
+
+
+def _log_factor(geometry: Geometry, sqchord: Row) -> Row:
+    return geometry.log_factor(at_least(sqchord, 0.0))
+
+
+def _step(geometry: Geometry, x: Row, total: Row, mass: Row) -> Row:
+    return geometry.step(x, total / torch.where(mass <= 0.0, 1.0, mass))
+
+
+def mean_at_nodes(
+    manifold: Manifold,
+    target: Tensor,
+    sqchord: Tensor,
+    mass: Tensor,
+    weighted_sum: Callable[[Tensor], Tensor],
+) -> Tensor:
+    """exp at each target of the mean of its neighbours' logs, with no log ever formed.
+
+    A log is the neighbour's lift, times a factor of the distance, projected onto the tangent
+    space. Projection is linear, so it can wait until after ``weighted_sum(factor)``.
+    """
+    factor = manifold.map_rows(_log_factor, sqchord.unsqueeze(-1)).squeeze(-1)
+    total = weighted_sum(factor)
+    return manifold.map_rows(
+        _step, target, total, mass.unsqueeze(-1), dtype=target.dtype, cancels=True
+    )
+
+
+def check_place(at: str) -> str:
+    if at not in ("origin", "node"):
+        raise ValueError(f"'at' must be 'origin' or 'node', not {at!r}")
+    return at

@@ -1,0 +1,82 @@
+"""The centroid of each neighbourhood, under a dense adjacency or an operator."""
+
+from contextlib import nullcontext
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from ...manifolds import Manifold
+from ...ops.checks import require_weights
+from ...ops.rowwise import working_dtype
+from ..base import ManifoldModule
+from ..checks import check_points
+
+
+class Operator(Protocol):
+    """An adjacency that is known only by its product. It must accept float64."""
+
+    def __matmul__(self, h: Tensor, /) -> Tensor: ...
+
+
+class DenseHyperAgg(ManifoldModule):
+    """:class:`HyperAgg` for a dense adjacency, or an operator such as :class:`TemporalGraph`.
+
+    Args:
+        manifold: Where the points lie.
+        root_weight: Add each node's own point with weight 1.
+
+    Shapes:
+        - input: points ``[batch, nodes, :]`` or ``[nodes, :]``; ``adj`` ``[batch, nodes, nodes]``
+          or ``[nodes, nodes]``, where ``adj[b, i, j]`` weighs j → i (the transpose of what
+          ``to_dense_adj`` gives), or any object whose ``adj @ h`` accepts float64; ``mask``
+          ``[batch, nodes]``, true for real nodes
+        - output: points shaped like the input; masked nodes send nothing, and give the origin
+    """
+
+    def __init__(self, manifold: Manifold, *, root_weight: bool = True) -> None:
+        super().__init__(manifold)
+        self.root_weight = root_weight
+
+    def forward(self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None = None) -> Tensor:
+        """Average each node's neighbourhood."""
+        x = self._unpadded(x, adj, mask)
+        check_points(self, self.manifold, x)
+        return self._centroids(x, adj, mask)
+
+    def _unpadded(self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
+        """Check the arguments, and put the origin in place of whatever the padding holds."""
+        if x.dim() < 2:
+            raise ValueError(f"'x' must be [..., nodes, coordinates], not {list(x.shape)}")
+        if isinstance(adj, Tensor):
+            if adj.layout != torch.strided or adj.shape[-2:] != (x.size(-2),) * 2:
+                raise ValueError(
+                    f"'adj' must be dense and end in [{x.size(-2)}, {x.size(-2)}], but is "
+                    f"{list(adj.shape)}; an edge_index or a sparse matrix goes to the sparse layers"
+                )
+            require_weights(adj, "'adj'")
+        if mask is None:
+            return x
+        if mask.shape[-1:] != x.shape[-2:-1]:
+            raise ValueError(f"'mask' must end in {x.size(-2)} nodes, but is {list(mask.shape)}")
+        return self._or_origin(x, mask)
+
+    def _or_origin(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is None:
+            return x
+        origin = self.manifold.origin(x.size(-1), dtype=x.dtype, device=x.device)
+        return torch.where(mask.bool().unsqueeze(-1), x, origin)
+
+    def _sum(self, h: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
+        h = h if mask is None else h * mask.bool().unsqueeze(-1)
+        with (
+            torch.autocast(h.device.type, enabled=False)
+            if h.dtype != torch.float64
+            else nullcontext()
+        ):
+            total = (adj.to(h.dtype) if isinstance(adj, Tensor) else adj) @ h
+        return total + h if self.root_weight else total
+
+    def _centroids(self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
+        total = self._sum(self.manifold.lift(x, torch.float64), adj, mask)
+        return self._or_origin(self.manifold.normalize(total, working_dtype(x)), mask)

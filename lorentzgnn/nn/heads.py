@@ -1,0 +1,143 @@
+"""From points to logits."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from ..manifolds import Manifold
+from ..ops import Geometry, linear
+from ..ops.rows import Row, asinhc, dot, prepend, sinhc, sqrt0, with_norm
+from .base import ManifoldModule
+from .checks import check_channels, check_points
+
+
+class _Classifier(ManifoldModule):
+    def __init__(self, in_channels: int, out_channels: int, manifold: Manifold) -> None:
+        super().__init__(manifold)
+        check_channels("in_channels", in_channels)
+        check_channels("out_channels", out_channels)
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.weight = torch.nn.Parameter(torch.empty(out_channels, in_channels))
+        self.bias = torch.nn.Parameter(torch.empty(out_channels))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Reset the weights and the bias."""
+        bound = 1 / math.sqrt(self.in_channels)
+        torch.nn.init.uniform_(self.weight, -bound, bound)
+        torch.nn.init.zeros_(self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}"
+
+
+class HyperClassifier(_Classifier):
+    """A learnt point for each class: the logit is a bias minus the squared chord to it.
+
+    From Chen et al. 2022, "Fully Hyperbolic Neural Networks". Class k lies at
+    ``manifold.from_euclidean(weight[k])``.
+
+    Args:
+        in_channels: The width of the points.
+        out_channels: The number of classes.
+        manifold: Where the points lie.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Map points ``[..., :]`` to logits ``[..., out_channels]``."""
+        check_points(self, self.manifold, x, self.in_channels)
+        classes = self.manifold.from_euclidean(self.weight)
+        chords = self.manifold.chords(x.reshape(-1, x.size(-1)), classes)
+        return self.bias - chords.square().view(*x.shape[:-1], self.out_channels)
+
+
+def _plane(geometry: Geometry, z: Row, offset: Row) -> Row:
+    """The row that takes a point's features to R sinh(its signed distance from the plane / R)."""
+    sinh = offset * sinhc(geometry.c * offset * offset)
+    return prepend(-sinh, with_norm(z, (1.0 + geometry.c * sinh * sinh).sqrt()))
+
+
+def _steepness(geometry: Geometry, z: Row) -> Row:
+    # With no direction, with_norm leaves z as it is, so a slope of 1 lets zero weights learn.
+    q = dot(z, z)
+    return sqrt0(torch.where(q < 1e-24, 1.0, q))
+
+
+def _signed_distance(geometry: Geometry, sinh: Row) -> Row:
+    return sinh * asinhc(geometry.c * sinh * sinh)
+
+
+class HyperMLR(_Classifier):
+    r"""A learnt hyperplane for each class: the logit is :math:`\|z\|` times the signed distance.
+
+    From Bdeir et al. 2024, "Fully Hyperbolic Convolutional Neural Networks for Computer Vision".
+    With :math:`R = 1/\sqrt{c}`, z = ``weight[k]`` and a = ``bias[k]``,
+
+    .. math::
+        \mathrm{logit} = \|z\| R \operatorname{asinh} \frac{\langle w, x \rangle}{R \|z\|},
+        \quad w = (\|z\| \sinh(a/R),\, z \cosh(a/R))
+
+    Args:
+        in_channels: The width of the points.
+        out_channels: The number of classes.
+        manifold: Where the points lie.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Map points ``[..., :]`` to logits ``[..., out_channels]``."""
+        manifold = self.manifold
+        check_points(self, manifold, x, self.in_channels)
+        planes = manifold.map_rows(_plane, self.weight, self.bias.unsqueeze(1))
+        sinh = linear(manifold.features(x).to(planes.dtype), planes)
+        distance = manifold.map_rows(_signed_distance, sinh.unsqueeze(-1)).squeeze(-1)
+        return distance * manifold.map_rows(_steepness, self.weight).squeeze(1)
+
+
+class FermiDiracDecoder(ManifoldModule):
+    """The logit of a link: (r - dist²) / t.
+
+    From Krioukov et al. 2010, "Hyperbolic Geometry of Complex Networks", in the form of Chami et
+    al. 2019. Pass it to ``binary_cross_entropy_with_logits``.
+
+    Args:
+        manifold: Where the points lie.
+        r: The squared distance at which a link is as likely as not.
+        t: The temperature, above 0.
+        learnable: Learn r and t.
+    """
+
+    r: Tensor
+    log_t: Tensor
+
+    def __init__(
+        self, manifold: Manifold, r: float = 2.0, t: float = 1.0, *, learnable: bool = False
+    ) -> None:
+        super().__init__(manifold)
+        if not t > 0:
+            raise ValueError(f"'t' must be above 0, not {t}")
+        self._initial = {"r": float(r), "log_t": math.log(t)}
+        for name, value in self._initial.items():
+            if learnable:
+                self.register_parameter(name, torch.nn.Parameter(torch.tensor(value)))
+            else:
+                self.register_buffer(name, torch.tensor(value))
+
+    def reset_parameters(self) -> None:
+        """Reset r and t."""
+        for name, value in self._initial.items():
+            torch.nn.init.constant_(getattr(self, name), value)
+
+    def forward(self, x: Tensor | tuple[Tensor, Tensor], edge_index: Tensor) -> Tensor:
+        """The logits of the links in ``edge_index``, among points or a (source, target) pair.
+
+        In place of ``edge_index``, a second set of points scores each row of ``x`` against its own.
+        """
+        if isinstance(x, Tensor) and edge_index.is_floating_point():
+            ends = [x, edge_index]
+        else:
+            sides = (x, x) if isinstance(x, Tensor) else x
+            ends = [side.index_select(0, edge_index[k]) for k, side in enumerate(sides)]
+        for points in ends:
+            check_points(self, self.manifold, points)
+        return (self.r - self.manifold.dist2(*ends)) / self.log_t.exp()

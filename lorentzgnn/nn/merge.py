@@ -1,0 +1,62 @@
+"""Layers that make one point of several."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..manifolds import Manifold
+from ..ops import Geometry
+from ..ops.rows import Row
+from .base import ManifoldModule
+from .checks import check_points
+
+
+def _residual(geometry: Geometry, x: Row, y: Row, log_weight: Row) -> Row:
+    return geometry.normalize(geometry.lift(x) + log_weight.exp() * geometry.lift(y))
+
+
+class HyperResidual(ManifoldModule):
+    """The centroid of x and f(x), with the weights 1 and a learnt w > 0.
+
+    From He et al. 2025, "Lorentzian Residual Neural Networks".
+
+    Args:
+        manifold: Where the points lie.
+        weight: The first value of w.
+    """
+
+    def __init__(self, manifold: Manifold, *, weight: float = 1.0) -> None:
+        super().__init__(manifold)
+        if not weight > 0:
+            raise ValueError(f"'weight' must be above 0, not {weight}")
+        self.weight = weight
+        self.log_weight = torch.nn.Parameter(torch.tensor(math.log(weight)))
+
+    def reset_parameters(self) -> None:
+        """Reset w."""
+        torch.nn.init.constant_(self.log_weight, math.log(self.weight))
+
+    def forward(self, x: Tensor, fx: Tensor) -> Tensor:
+        """Merge a block's input ``x`` with its output ``fx``, of the same width."""
+        check_points(self, self.manifold, x)
+        check_points(self, self.manifold, fx, x.size(-1) - self.manifold.time_dims)
+        return self.manifold.map_rows(_residual, x, fx, self.log_weight, cancels=True)
+
+
+class HyperConcat(ManifoldModule):
+    """Join the space parts of several points, so that their widths add up.
+
+    From Qu and Zou 2022, "Autoencoding Hyperbolic Representation for Adversarial Generation".
+
+    Args:
+        manifold: Where the points lie.
+    """
+
+    def forward(self, *xs: Tensor | Sequence[Tensor]) -> Tensor:
+        """Join points, given one by one or as a list."""
+        points = [p for x in xs for p in ([x] if isinstance(x, Tensor) else x)]
+        for x in points:
+            check_points(self, self.manifold, x)
+        return self.manifold.from_space(torch.cat([self.manifold.space(x) for x in points], -1))
