@@ -15,22 +15,23 @@ _SEPARATORS = re.compile(r'([\s,;|"]+)')
 def read_annotations(path: Path, problems: Problems) -> dict[str, list[Interval]]:
     """The intervals of each video. Lines above the first interval are titles or headers."""
     annotations: dict[str, list[Interval]] = {}
-    titles = []
+    in_body = False
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         place = f"{path}, line {number}"
         name, words = _split_line(line)
         if not name:
             continue
+        in_body = in_body or bool(annotations) or "_label_" in name
         try:
             intervals = _read_intervals(words, place)
         except InputError as error:
-            is_title = not annotations and "_label_" not in name
-            (titles if is_title else problems.errors).append(str(error))
+            if in_body:
+                problems.errors.append(str(error))
             continue
         if name in annotations:
             problems.warnings.append(f"{place}: a repeated name, {name!r}; all its lines count")
         annotations.setdefault(name, []).extend(intervals)
-    if not annotations:
+    if not (annotations or in_body):
         raise InputError(f"{path}: found no line of the form `name start end [start end ...]`")
     return annotations
 

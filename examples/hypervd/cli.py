@@ -1,6 +1,7 @@
 """The ``hypervd`` command: its arguments, and how it ends."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -19,6 +20,8 @@ _CHECKPOINT = "a run folder, one of its .pt files, or the authors' pretrained.pk
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # video names need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:

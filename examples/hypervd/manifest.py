@@ -31,7 +31,7 @@ def _read_row(row: dict[str, str], place: str, folder: Path, timing: Timing) -> 
     split = row.get("split", "").lower()
     if split not in _SPLITS:
         raise InputError(f"{place}: unknown split {row['split']!r}; use train, val or test")
-    label = re.sub(r"[.,]0+$", "", row.get("label", "").lower())
+    label = re.sub(r"(?<=\d)([.,]0+)?(e\+?0+)?$", "", row.get("label", "").lower())
     if label not in _LABELS:
         raise InputError(f"{place}: unknown label {row['label']!r}; use 0 (normal) or 1 (violent)")
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,14 @@ from lorentzgnn_hypervd.settings import ModelSettings
 
 MAX_NORM = 10.0
 _FUSION_BLOCK_ROWS = 2048
+
+
+def _released_conv(*args: Any, **options: Any) -> DenseHyperConv:
+    """A conv with the released code's first weights: uniform, and blind to the time coordinate."""
+    conv = DenseHyperConv(*args, **options)
+    weight = conv.lin.linear.weight.detach()
+    weight.uniform_(-(len(weight) ** -0.5), len(weight) ** -0.5)[:, 0] = 0
+    return conv
 
 
 class HyperVD(nn.Module):
@@ -65,9 +74,9 @@ class HyperVD(nn.Module):
         s = self.settings
         width = s.coordinates - self.manifold.ambient_dim(0)
         options: dict[str, Any] = {"root_weight": False, "dropout": s.conv_dropout}
-        conv: type[nn.Module] = DenseTangentConv
+        conv: Callable[..., nn.Module] = DenseTangentConv
         if s.conv == "hyper" or (s.conv == "auto" and s.geometry == "lorentz"):
-            conv, options["gate"] = DenseHyperConv, s.gate
+            conv, options["gate"] = _released_conv, s.gate
         convs = [conv(self.fusion.out_channels, width, self.manifold, **options)]
         options["act"] = nn.LeakyReLU(NEGATIVE_SLOPE)
         convs += [conv(width, width, self.manifold, **options) for _ in range(s.convs - 1)]
@@ -104,7 +113,7 @@ class HyperVD(nn.Module):
         outputs = []
         for name, convs in self.branches.items():
             x, graph = points, self._make_graph(name, points, ptr)
-            for conv in convs:
+            for conv in convs.children():
                 x = conv(x, graph)
             outputs.append(x)
         return outputs

@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,7 +20,7 @@ from lorentzgnn_hypervd.scores import Scores
 from lorentzgnn_hypervd.video import Video
 
 BLUE, RED = "#2166ac", "#d6604d"
-_TRUTH = {"color": RED, "alpha": 0.25, "linewidth": 0}
+_TRUTH: dict[str, Any] = {"color": RED, "alpha": 0.25, "linewidth": 0}
 _WIDTH = 10.5
 _VALIDATION_CURVES = {
     "val_ap": "video AP",

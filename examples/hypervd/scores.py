@@ -41,6 +41,8 @@ class ScoreFile:
         self._first_end: dict[str, float] = {}
         for place, row in read_table(path, required=["video", "snippet", "score"]):
             name, snippet = row["video"], parse_count(row["snippet"], place, "snippet")
+            if not name:
+                raise InputError(f"{place}: video is empty")
             if snippet in self.by_name[name]:
                 raise InputError(f"{place}: snippet {snippet} of {name!r} is repeated")
             self.by_name[name][snippet] = parse_number(row["score"], place, "score")

@@ -157,7 +157,8 @@ class Settings:
         if recipe not in list(RECIPES):
             raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
         values = {**RECIPES[recipe], **values}
-        return cls(recipe, *(section(**pick(section, values)) for section in _SECTIONS))
+        model, train, timing = (pick(section, values) for section in _SECTIONS)
+        return cls(recipe, ModelSettings(**model), TrainSettings(**train), Timing(**timing))
 
     def values(self) -> dict[str, Any]:
         values = {"recipe": self.recipe}

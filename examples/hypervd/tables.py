@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.files import read_text, write_atomically
@@ -31,7 +32,7 @@ def read_table(path: Path, required: Sequence[str]) -> Iterator[tuple[str, dict[
         raise InputError(f"{path}: not valid CSV: {error}") from None
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple["csv.Reader", list[str]]:
+def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[Any, list[str]]:
     """The header is the first row that holds the required names, under whichever separator."""
     for separator in ",;\t|":
         lines = io.StringIO(text, newline=None)
@@ -63,10 +64,10 @@ def _unescape(cell: str) -> str:
 
 def parse_count(text: str, place: str, column: str) -> int:
     # "15.000" and "15,000" are refused: the mark may be a decimal point or group thousands.
-    match = re.fullmatch(r"(\d{1,15})([.,]00?)?", text)
-    if not match:
+    plain = re.fullmatch(r"\d{1,15}([.,]00?)?|\d([.,]\d+)?[eE]\+?0?\d", text)
+    if not plain or not (number := float(text.replace(",", "."))).is_integer():
         raise InputError(f"{place}: {column} must be a whole number in plain digits, not {text!r}")
-    return int(match[1])
+    return int(number)
 
 
 def parse_number(text: str, place: str, column: str) -> float:

@@ -1,0 +1,45 @@
+import shutil
+
+import pytest
+
+from lorentzgnn_hypervd import synthetic
+from lorentzgnn_hypervd.cli import main
+from tests.hypervd.helpers import TINY, Outcome
+
+
+@pytest.fixture
+def hypervd(capsys):
+    """Runs the command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """Synthetic features in the XD-Violence layout. Tests that change them use `own_data`."""
+    root = tmp_path_factory.mktemp("data")
+    synthetic.generate(root, train=12, test=4, visual_dim=12, audio_dim=4)
+    return root
+
+
+@pytest.fixture
+def own_data(data, tmp_path):
+    return shutil.copytree(data, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def run(data, tmp_path_factory):
+    """A finished run of 4 epochs on `data`."""
+    folder = tmp_path_factory.mktemp("run")
+    assert main([str(word) for word in ["train", data, "--out", folder, "--epochs", 4, *TINY]]) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def xd(shared):
+    return shared / "data/xd_violence"

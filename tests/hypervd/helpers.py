@@ -1,0 +1,72 @@
+import csv
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from lorentzgnn_hypervd import HyperVD
+
+# A small model and a short run, for tests that are not about learning.
+TINY = ["--hidden", 16, "--width", 16, "--coordinates", 8, "--batch-size", 32, "--device", "cpu"]
+ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    def error(self):
+        """The one line that a refused command ends with."""
+        assert self.code == 1
+        assert "Traceback" not in self.err
+        last = self.err.splitlines()[-1]
+        assert last.startswith("hypervd: error: ")
+        return last
+
+
+class RunsCode:
+    """Unpickling it creates a folder."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+def command(*arguments, launcher=()):
+    return [sys.executable, *launcher, "-m", "lorentzgnn_hypervd", *map(str, arguments)]
+
+
+def run_process(arguments):
+    done = subprocess.run(arguments, capture_output=True, text=True, env=ONE_THREAD, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def read_rows(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_scores(folder):
+    scores = {}
+    for row in read_rows(folder / "scores.csv"):
+        scores.setdefault(row["video"], []).append(float(row["score"]))
+    return {name: np.array(values) for name, values in scores.items()}
+
+
+def assert_same_weights(first, second, atol=0.0):
+    for file in ("last.pt", "best.pt"):
+        ours, theirs = (HyperVD.load(run / file).state_dict() for run in (first, second))
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=atol)
+
+
+def packed(lengths, visual_dim=1024, audio_dim=128):
+    rows = sum(lengths)
+    ptr = torch.tensor([0, *lengths]).cumsum(0)
+    return 0.3 * torch.rand(rows, visual_dim), 0.3 * torch.rand(rows, audio_dim), ptr
