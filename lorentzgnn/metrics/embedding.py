@@ -55,7 +55,7 @@ def distortion(
     for sources, distances in _distance_rows(x, adjacency, manifold, max_pairs, seed):
         hops = hops_from(adjacency, sources)
         connected = np.isfinite(hops) & (hops > 0)
-        blocks.append(distances[connected] / hops[connected])
+        blocks.append((distances[connected] / hops[connected]).astype(np.float32))
     ratios = np.concatenate(blocks)
     blocks.clear()
     return ratio_distortion(ratios)
@@ -69,13 +69,14 @@ def ratio_distortion(ratios: np.ndarray) -> float:
     """
     if ratios.size == 0 or not (np.isfinite(ratios) & (ratios >= 0)).all():
         raise ValueError("ratios must hold at least one number, all finite and not negative")
-    ratios = np.sort(ratios, axis=None).astype(np.float64, copy=False)
+    ratios = np.sort(ratios, axis=None)
     if ratios[-1] == 0:  # no scale can part coincident points
         return 1.0
     # Σ|αr - 1| = Σ r|α - 1/r|, so the best 1/α is the median of r weighted by r.
-    ratios /= ratios[np.searchsorted(ratios.cumsum(), ratios.sum() / 2)]
-    ratios -= 1
-    return float(np.abs(ratios, out=ratios).mean())
+    totals = ratios.cumsum(dtype=np.float64)
+    errors = np.divide(ratios, ratios[totals.searchsorted(totals[-1] / 2)], out=totals)
+    errors -= 1
+    return float(np.abs(errors, out=errors).mean())
 
 
 def reconstruction(

@@ -133,7 +133,7 @@ def _scatter(ax: Axes, points: np.ndarray, color: Any) -> None:
     size = float(np.clip(5000 / max(len(points), 1), 3, 30))
     style: dict[str, Any] = {"s": size, "linewidths": 0, "zorder": 2}
     if color is None or isinstance(color, str):
-        ax.scatter(*points.T, color=color, **style)
+        ax.scatter(points[:, 0], points[:, 1], color=color, **style)
         return
     values = np.asarray(color.tolist() if isinstance(color, Tensor) else color)
     if values.shape != (len(points),):
@@ -141,11 +141,13 @@ def _scatter(ax: Axes, points: np.ndarray, color: Any) -> None:
     if values.dtype.kind == "f":
         if not np.isfinite(values).all():
             raise ValueError("color holds NaN or infinite values")
-        ax.figure.colorbar(ax.scatter(*points.T, c=values, **style), ax=ax, shrink=0.6)
+        ax.figure.colorbar(
+            ax.scatter(points[:, 0], points[:, 1], c=values, **style), ax=ax, shrink=0.6
+        )
         return
     classes, members = np.unique(values, return_inverse=True)
     palette = plt.get_cmap("tab10" if len(classes) <= 10 else "tab20")
-    ax.scatter(*points.T, c=palette(members % palette.N), **style)
+    ax.scatter(points[:, 0], points[:, 1], c=palette(members % palette.N), **style)
     if 0 < len(classes) <= _MAX_LEGEND_ENTRIES:
         handles = [plt.Line2D([], [], marker="o", ls="", c=palette(i)) for i in range(len(classes))]
         legend = ax.legend(
