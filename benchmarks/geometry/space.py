@@ -1,0 +1,79 @@
+"""Each task's search space and first trials: the same for our models and for the controls."""
+
+from optuna import Trial
+
+from .cells import Cell
+from .graphs import BAGS_OF_WORDS
+from .layouts import LAYOUTS
+from .training import Settings
+
+
+def suggest(trial: Trial, cell: Cell) -> None:
+    """Draw each setting that the cell's model has, into ``trial.params``."""
+    if cell.task == "distortion":
+        trial.suggest_categorical("layout", LAYOUTS)
+        trial.suggest_float("radius", 0.5, 20, step=0.5)
+        trial.suggest_float("lr", 0.01, 0.5, log=True)
+    elif cell.task == "reconstruction":
+        trial.suggest_float("lr", 0.02, 0.5, log=True)
+        trial.suggest_float("temperature", 0.05, 2, log=True)
+        trial.suggest_int("random_steps", 50, 350, step=100)
+    else:
+        _suggest_network(trial, cell)
+
+
+def _suggest_network(trial: Trial, cell: Cell) -> None:
+    trial.suggest_float("lr", 0.005, 0.08, log=True)
+    if cell.dataset in BAGS_OF_WORDS:  # thousands of features overfit; a dozen underfit
+        trial.suggest_int("layers", 1, 2)
+        trial.suggest_float("weight_decay", 1e-5, 0.04, log=True)
+        trial.suggest_float("input_dropout", 0.2, 0.8, step=0.1)
+        trial.suggest_float("dropout", 0.0, 0.5, step=0.25)
+    else:
+        trial.suggest_int("layers", *((1, 3) if cell.task == "link" else (2, 5)))
+        trial.suggest_float("weight_decay", 1e-8, 1e-3, log=True)
+    if cell.task == "link":
+        trial.suggest_categorical("folds", [1, 3, 6])
+    if cell.model != "mlp":
+        trial.suggest_categorical("skip", [False, True])
+        if cell.dataset in BAGS_OF_WORDS:
+            trial.suggest_int("hops", 0, 2 if cell.task == "link" else 6)
+    if cell.model == "gat":
+        trial.suggest_categorical("heads", [1, 2] if cell.width == 2 else [1, 2, 4])
+    if cell.model in ("hyper", "attention"):
+        trial.suggest_categorical("gate_scale", [None, 3.0, 10.0])
+    if not cell.is_flat:
+        trial.suggest_float("curvature", 0.25, 4, log=True)
+
+
+def first_trials(cell: Cell) -> list[Settings]:
+    """The recipes that every model tries first. A model ignores the settings that it lacks."""
+    if cell.task == "distortion":
+        return [
+            {"layout": "scaling", "radius": 1.0, "lr": 0.03},
+            {"layout": "nested", "radius": 16.0, "lr": 0.2},
+            {"layout": "radial", "radius": 4.0, "lr": 0.1},
+        ]
+    if cell.task == "reconstruction":
+        return [{"lr": 0.2, "temperature": 0.3, "random_steps": 150}]
+    names: tuple[str, ...]
+    recipes: list[tuple]
+    if cell.dataset in BAGS_OF_WORDS:
+        names = ("lr", "layers", "weight_decay", "input_dropout", "dropout", "skip", "hops")
+        hops, decay = (1, 5e-4) if cell.task == "link" else (4, 0.02)
+        recipes = [
+            (0.01, 2, 5e-4, 0.5, 0.5, False, 0, None),  # the usual recipe for a GCN
+            (0.04, 1, decay, 0.5, 0.0, True, hops, 3.0),
+            (0.02, 1, decay, 0.6, 0.0, False, hops, 3.0),
+            (0.02, 2, decay / 5, 0.7, 0.25, False, hops, None),
+        ]
+    else:
+        names = ("lr", "layers", "weight_decay", "skip")
+        layers = 2 if cell.task == "link" else 4
+        recipes = [
+            (0.02, 2, 1e-8, False, 10.0),
+            (0.02, layers, 1e-8, True, None),
+            (0.04, layers, 1e-8, True, 10.0),
+        ]
+    shared = {"folds": 6, "heads": 1, "curvature": 1.0}
+    return [shared | dict(zip((*names, "gate_scale"), row, strict=True)) for row in recipes]

@@ -1,0 +1,60 @@
+"""``results.json``: one object for each finished cell."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .cells import Cell
+
+FORMAT = 1
+RESULTS = "results.json"
+
+
+class Result(NamedTuple):
+    cell: Cell
+    metric: str
+    scores: list[float]
+    validation: list[float]
+    cpu_seconds: float  # to train one model
+    parameters: int
+    settings: list[dict[str, Any]]  # for each split
+    budget: dict[str, Any]
+    diverged_trials: int = 0
+    checksum: str = ""  # of a user's edge list
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def read_results(folder: Path) -> dict[Cell, Result]:
+    """The finished cells in ``folder``; none if it holds no run."""
+    path = folder / RESULTS
+    if not path.exists():
+        return {}
+    results = {}
+    try:
+        for record in json.loads(path.read_bytes()):
+            if (version := record.pop("format")) != FORMAT:
+                raise ValueError(f"it has format {version}, and this program reads {FORMAT}")
+            cell = Cell(*(record.pop(field) for field in Cell._fields))
+            results[cell] = Result(cell, **record)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path}: not this benchmark's results ({error})") from error
+    return results
+
+
+def add_result(folder: Path, result: Result) -> None:
+    """Store one more cell. A cell that is already there is kept."""
+    results = read_results(folder)
+    results.setdefault(result.cell, result)
+    lines = []
+    for cell, stored in results.items():
+        record = {"format": FORMAT, **cell._asdict(), **stored._asdict()}
+        del record["cell"]
+        lines.append(json.dumps(record, allow_nan=False))
+    write_atomically(folder / RESULTS, ("[\n" + ",\n".join(lines) + "\n]\n").encode())

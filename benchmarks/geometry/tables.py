@@ -1,0 +1,130 @@
+"""Results as Markdown tables, for the terminal and the docs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import mean
+
+from .cells import TARGETS, Cell, full_plan
+from .comparison import duels, half_interval
+from .store import Result, write_atomically
+from .tasks import TASKS
+
+_METRICS = {"auc": "AUC", "map": "MAP"}
+_MODELS = {
+    "hyper": "HyperConv",
+    "attention": "HyperAttentionConv",
+    "tangent": "TangentConv",
+    "embedding": "points",
+}
+_MANIFOLDS = {"lorentz": "Lorentz", "poincare": "Poincaré", "euclidean": "Euclidean"}
+_GENERATED_PART = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def _plain(text: str) -> str:
+    """A user's file name, with nothing left for Markdown or a terminal to act on."""
+    printable = "".join(character if character.isprintable() else "?" for character in text)
+    return re.sub(r"([\\`*\[\]<>|&$])", r"\\\1", printable)
+
+
+def _number(value: float, metric: str) -> str:
+    return f"{100 * value:.1f}" if metric in ("auc", "accuracy") else f"{value:.3f}"
+
+
+def format_score(result: Result) -> str:
+    parts = mean(result.scores), half_interval(result.scores)
+    return " ± ".join(_number(part, result.metric) for part in parts)
+
+
+def task_name(task: str) -> str:
+    metric = TASKS[task].metric
+    return f"{TASKS[task].title}, {_METRICS.get(metric, metric)}"
+
+
+def model_name(cell: Cell) -> str:
+    if cell.model in _MODELS:
+        return f"{_MANIFOLDS[cell.manifold]} {_MODELS[cell.model]}"
+    return f"PyG {cell.model.upper()}"
+
+
+def _cost(result: Result) -> list[str]:
+    return [f"{result.cpu_seconds:.1f}", f"{result.parameters:,}"]
+
+
+def winners_table(results: Iterable[Result]) -> str:
+    rows = [
+        [
+            task_name(task),
+            _plain(dataset),
+            str(width),
+            *(
+                format_score(best)
+                + (f" ({model_name(best.cell)})" * (best.cell.model != "embedding"))
+                for best in duel
+            ),
+            duel.winner,
+        ]
+        for (task, dataset, width), duel in sorted(duels(results).items())
+    ]
+    return _table(["Task", "Graph", "Width", "Hyperbolic", "Euclidean", "Winner"], rows)
+
+
+def cell_tables(results: Iterable[Result]) -> str:
+    """Every cell, in a table for each task."""
+    rows = defaultdict(list)
+    for result in sorted(results, key=lambda result: (result.cell.contest, result.cell)):
+        cell = result.cell
+        names = [_plain(cell.dataset), str(cell.width), model_name(cell)]
+        rows[cell.task].append([*names, format_score(result), *_cost(result)])
+    header = ["Graph", "Width", "Model", "Score", "CPU seconds", "Parameters"]
+    return "\n\n".join(f"### {task_name(task)}\n\n{_table(header, rows[task])}" for task in rows)
+
+
+def targets_table(results: Iterable[Result]) -> str:
+    found = duels(results)
+    rows = []
+    for task, dataset, width, goal, peer in TARGETS:
+        metric, duel = TASKS[task].metric, found.get((task, dataset, width))
+        outcome = "not run"
+        if duel:
+            bar = mean(duel.euclidean.scores) / 3 if goal is None else goal
+            margin = TASKS[task].sign * (mean(duel.hyperbolic.scores) - bar)
+            outcome = "met" if margin >= 0 else f"**missed** by {_number(-margin, metric)}"
+        wanted = "a third of Euclidean" if goal is None else _number(goal, metric)
+        rows.append([task_name(task), dataset, str(width), peer, wanted, outcome])
+    return _table(["Task", "Graph", "Width", "Best other library", "Target", "Outcome"], rows)
+
+
+def update_page(page: Path, results: dict[Cell, Result]) -> None:
+    """Rewrite what lies between the page's two markers."""
+    plan = full_plan()
+    done = [results[cell] for cell in plan if cell in results]
+    status = f"{len(done)} of the {len(plan)} cells have run."
+    if len(done) < len(plan):
+        status += " A graph or model that is missing below has not been measured."
+    sections = [
+        "## Which geometry wins",
+        status,
+        winners_table(done),
+        "## Targets",
+        "The outcome is that of the hyperbolic model above.",
+        targets_table(done),
+        "## Every cell",
+        cell_tables(done),
+    ]
+    text, count = _GENERATED_PART.subn(
+        lambda _: "\n" + "\n\n".join(sections) + "\n\n", page.read_text(encoding="utf-8")
+    )
+    if not count:
+        raise ValueError(
+            f"{page}: the markers <!-- results --> and <!-- end of results --> are gone"
+        )
+    write_atomically(page, text.encode())
