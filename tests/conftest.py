@@ -1,9 +1,12 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
+
+from lorentzgnn.ops import torch_kernels
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
@@ -32,3 +35,10 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(params=["kernels", "torch"])
+def backend(request):
+    """Both ways to run on the CPU: our kernels, and the torch ops that other devices use."""
+    with torch_kernels() if request.param == "torch" else nullcontext():
+        yield request.param

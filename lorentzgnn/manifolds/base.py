@@ -15,6 +15,9 @@ from ..ops.rowwise import working_dtype
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
 
+# Far out, a step on the way to these verbs' values or gradients is too large for float32.
+_OVERFLOW_FLOAT32 = ("boost", "inner", "logmap", "norm", "sqnorm", "transp")
+
 
 def _bind(kind: type[Geometry], double: bool, formula: Any, c: Row, *args: Any) -> Row:
     geometry = kind(c, double)
@@ -91,7 +94,7 @@ class Manifold(geoopt.Manifold):
 
     def _verb(self, name: str, *rows: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         self._check_widths(name, *rows)
-        return self.map_rows(name, *rows, dtype=dtype)
+        return self.map_rows(name, *rows, dtype=dtype, cancels=name in _OVERFLOW_FLOAT32)
 
     def _check_widths(self, name: str, *rows: Tensor) -> None:
         for x in rows:
@@ -340,8 +343,7 @@ class Manifold(geoopt.Manifold):
     def _check_vector_on_tangent(
         self, x: Tensor, u: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5
     ) -> tuple[bool, str | None]:
-        self._check_widths("check_vector_on_tangent", x, u)
-        tangent = self.map_rows("from_frame", x, self.map_rows("to_frame", x, u))
-        off = (tangent - u)[..., : self.time_dims].abs()
-        ok = bool((off <= atol + rtol * u.norm(dim=-1, keepdim=True)).all() & u.isfinite().all())
+        x, u = x.detach().double(), u.detach().double()
+        off = self._verb("tangent_defect", x, u).abs()
+        ok = bool((off <= atol + rtol * u.norm(dim=-1, keepdim=True)).all())
         return ok, None if ok else "the vector is not tangent at this point"

@@ -93,7 +93,12 @@ class HyperGNN(ManifoldModule):
             )
             for k in layers
         )
-        self.residuals = ModuleList(nn.HyperResidual(space) for _ in layers if residual)
+        weight = min(
+            1, 2 / num_layers
+        )  # so that a deep stack starts no smoother than a shallow one
+        self.residuals = ModuleList(
+            nn.HyperResidual(space, weight=weight) for _ in layers if residual
+        )
         self.norms = ModuleList(_choose("norm", norm, _NORMS)(width, space) for _ in layers if norm)
         if out_channels is None:
             self.head: Module = nn.ToEuclidean(space)

@@ -31,6 +31,21 @@ def _time_gate(geometry: Geometry, z: Row, log_scale: Row) -> Row:
 _GATES = {"norm": _norm_gate, "time": _time_gate}
 
 
+class _NearIdentity(FastLinear):
+    """Where the width is kept, the space part starts almost unchanged: stacks train far better."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool, kept: tuple[int, int]) -> None:
+        self._keeps_at, self._width = kept
+        super().__init__(inputs, outputs, bias, "glorot", "zeros")
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.in_channels == self._keeps_at:
+            n = self._width
+            self.weight.mul_(0.1)[-n:, -n:].diagonal().add_(1)
+
+
 class _Linear(ManifoldModule):
     """Activation, dropout and an affine map, on coordinates that a subclass reads from points."""
 
@@ -52,7 +67,9 @@ class _Linear(ManifoldModule):
         self.act, slope = _split_activation(act)
         self.dropout = FastDropout(dropout, slope)
         inputs = in_channels + extra_inputs if in_channels > 0 else -1
-        self.linear = FastLinear(inputs, outputs, bias, "glorot", "zeros")
+        single_head = outputs <= out_channels + extra_inputs
+        kept = (out_channels + extra_inputs if single_head else 0, out_channels)
+        self.linear = _NearIdentity(inputs, outputs, bias, kept)
 
     @property
     def in_channels(self) -> int:

@@ -104,6 +104,10 @@ class Geometry(ABC):
     def defect(self, x: Row) -> Row:
         """How far stored coordinates are from being a point, relative to their size; signed."""
 
+    def tangent_defect(self, x: Row, u: Row) -> Row:
+        """How far stored coordinates are from being a vector at x; signed."""
+        return dot(u, 0.0 * u)
+
     def projx(self, x: Row) -> Row:
         return x
 

@@ -60,7 +60,7 @@ class HyperbolicGeometry(Geometry):
         return prepend(g.sqrt(), s / g)
 
     def _chord(self, sx: Row, sy: Row) -> tuple[Row, Row]:
-        """``(w, ratio)``: the squared chord is ``ratio |w|²``, and w points from x to y in the ball.
+        """``(w, ratio)``: the squared chord is ``ratio |w|²``; in the ball, w points from x to y.
 
         It expands about the point nearer the origin, where the difference keeps its digits.
         """

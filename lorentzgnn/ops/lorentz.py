@@ -51,9 +51,12 @@ class LorentzGeometry(HyperbolicGeometry):
         rounding = excess * excess <= (16 * self.eps) ** 2 * dot(v, v)
         return due, torch.where(rounding, excess - excess.detach(), excess)
 
+    def tangent_defect(self, x: Row, u: Row) -> Row:
+        return self._split_time(x, u)[1]
+
     def proju(self, x: Row, u: Row) -> Row:
         s = tail(x)
-        return self._tangent(x, tail(u) - s * (self.c * self.time(s) * self._split_time(x, u)[1]))
+        return self._tangent(x, tail(u) - s * (self.c * self.time(s) * self.tangent_defect(x, u)))
 
     def inner(self, x: Row, u: Row, v: Row) -> Row:
         (u_due, u_excess), (v_due, v_excess) = self._split_time(x, u), self._split_time(x, v)

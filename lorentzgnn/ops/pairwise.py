@@ -59,13 +59,13 @@ class _ScaledCdist(torch.autograd.Function):
         moments_x, moments_y = _moments(x), _moments(y)
         pulls_x, stretches_x, pull_y, stretch_y = [], [], 0, 0
         step = max((_TILE if x.is_cpu else _DEVICE_TILE) // (len(y) * y.size(1)), 128)
-        for start in range(0, x.size(1), step):
-            g, length = grad[:, start : start + step], out[:, start : start + step]
+        strips = (z.split(step, 1) for z in (grad, out, moments_x))
+        for g, length, moments in zip(*strips, strict=True):
             tension = (g / length.masked_fill(length == 0, torch.inf)).double()
             stretch = g * length
             pulls_x.append(tension @ moments_y)
             stretches_x.append(stretch.sum(2))
-            pull_y = pull_y + tension.mT @ moments_x[:, start : start + step]
+            pull_y = pull_y + tension.mT @ moments
             stretch_y = stretch_y + stretch.sum(1)
         grad_x = _gradient(x, torch.cat(pulls_x, 1), torch.cat(stretches_x, 1))
         return grad_x, _gradient(y, pull_y, stretch_y), None

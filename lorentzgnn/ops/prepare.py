@@ -81,7 +81,12 @@ def _edge_index(parts: tuple[Tensor, ...], flip: bool) -> Tensor:
     if len(parts) == 1:
         return parts[0].flip(0) if flip else parts[0]
     ptr, minor = parts
-    major = torch.repeat_interleave(ptr.diff(), output_size=minor.numel())
+    counts = ptr.diff()
+    require(  # repeat_interleave would write out of bounds
+        (counts >= 0).all() & (counts.sum() == len(minor)),
+        "The sparse matrix is malformed: its pointers must rise from 0 to the number of entries",
+    )
+    major = torch.repeat_interleave(counts, output_size=len(minor))
     return torch.stack([minor, major] if flip else [major, minor])
 
 

@@ -123,7 +123,7 @@ class _Call:
 
     def backward_with_torch(
         self, tensors: Sequence[Tensor], wanted: list[int], seed: Tensor
-    ) -> Sequence[Tensor | None]:
+    ) -> Sequence[Tensor]:
         again, args = torch.is_grad_enabled(), list(self.args)
         with torch.enable_grad():
             tensors = [x.view_as(x) for x in tensors]  # tells apart a tensor passed twice
@@ -131,9 +131,9 @@ class _Call:
                 args[k] = x
             out = _with_torch(self.formula, args, torch.float64).to(seed.dtype)
         if not out.requires_grad:
-            return [None] * len(wanted)
+            return [torch.zeros_like(tensors[k]) for k in wanted]
         inputs = [tensors[k] for k in wanted]
-        return torch.autograd.grad(out, inputs, seed, create_graph=again, allow_unused=True)
+        return torch.autograd.grad(out, inputs, seed, create_graph=again, materialize_grads=True)
 
 
 class _Rowwise(torch.autograd.Function):

@@ -59,7 +59,7 @@ def spmm(
 
 
 def sddmm(graph: Graph, at_target: Tensor, at_source: Tensor) -> Tensor:
-    """``at_target[target] · at_source[source]`` for each edge: ``[edges]`` or ``[edges, heads]``."""
+    """``at_target[target] · at_source[source]`` for each edge, and for each head."""
     _check_rows(at_target, graph.num_targets)
     _check_rows(at_source, graph.num_sources)
     if at_target.shape[1:] != at_source.shape[1:] or at_target.dtype != at_source.dtype:

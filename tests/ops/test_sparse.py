@@ -1,0 +1,98 @@
+import gc
+import weakref
+from contextlib import nullcontext
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.autograd import gradcheck, gradgradcheck
+from torch.testing import assert_close
+
+from lorentzgnn.ops import edge_softmax, prepare_graph, sddmm, spmm, torch_kernels
+
+
+def random_edges(sources, targets, count, device="cpu"):
+    return torch.stack([torch.randint(sources, (count,)), torch.randint(targets, (count,))]).to(
+        device
+    )
+
+
+@given(
+    st.integers(1, 9),
+    st.integers(1, 9),
+    st.integers(0, 60),
+    st.sampled_from([(1,), (17,), (210,), (3, 5), (4, 9)]),
+    st.sampled_from([nullcontext, torch_kernels]),
+)
+def test_products_equal_their_definitions(sources, targets, count, shape, kernels):
+    source, target = edges = random_edges(sources, targets, count)
+    x, y = torch.randn(sources, *shape), torch.randn(targets, *shape)
+    weight = torch.randn(count, *shape[:-1])
+    with kernels():
+        graph = prepare_graph(edges, sources, targets)[0]
+        forward, backward = spmm(graph, x, weight), spmm(graph, y, transpose=True)
+        products = sddmm(graph, y, x)
+    assert_close(forward, torch.zeros_like(y).index_add(0, target, x[source] * weight[..., None]))
+    assert_close(backward, torch.zeros_like(x).index_add(0, source, y[target]))
+    assert_close(products, (y[target].double() * x[source]).sum(-1).float(), atol=2e-5, rtol=1e-5)
+
+
+def test_first_and_second_derivatives(backend, device):
+    graph = prepare_graph(random_edges(5, 5, 12, device), 5, 5)[0]
+    inputs = [torch.randn(5, 2, 3).to(device, torch.float64).requires_grad_() for _ in range(3)]
+
+    def attention(query, key, value):
+        return spmm(graph, value, edge_softmax(graph, sddmm(graph, query, key)), loops=True)
+
+    assert gradcheck(attention, inputs, fast_mode=True, nondet_tol=1e-12, check_batched_grad=True)
+    assert gradgradcheck(attention, inputs, fast_mode=True, nondet_tol=1e-12)
+
+
+def test_softmax_survives_huge_scores_and_passes_a_nan(backend):
+    graph = prepare_graph(torch.tensor([[0, 1, 0, 1, 0, 1], [0, 0, 1, 1, 2, 2]]), 2, 4)[0]
+    score = torch.tensor([[1e30], [1e30], [-1e4], [-torch.inf], [torch.nan], [0]])
+    expected = torch.tensor([[0.5], [0.5], [1], [0], [torch.nan], [torch.nan]])
+    assert_close(edge_softmax(graph, score), expected, equal_nan=True)
+
+
+def test_a_hub_rounds_once():
+    edges = torch.stack([torch.arange(100_000), torch.zeros(100_000, dtype=torch.long)])
+    x = torch.full((100_000, 1), 0.1)
+    assert torch.equal(spmm(prepare_graph(edges, 100_000, 1)[0], x)[0], x.double().sum(0).float())
+
+
+class TestCache:
+    def test_a_graph_is_prepared_once_and_freed_with_its_edges(self, device):
+        edges = random_edges(5, 5, 9, device)
+        graph = weakref.ref(prepare_graph(edges, 5, 5)[0])
+        assert prepare_graph(edges, 5, 5)[0] is graph()
+        del edges
+        gc.collect()
+        assert graph() is None
+
+    @pytest.mark.parametrize(
+        "view", [lambda e: e, lambda e: e.T.contiguous().T, lambda e: e[:, :3]]
+    )
+    def test_a_write_through_numpy_is_noticed(self, view):
+        edges = view(random_edges(4, 4, 9))
+        prepare_graph(edges, 5, 5)
+        edges.numpy()[0, 0] = 4
+        assert prepare_graph(edges, 5, 5)[0].edge_index[0, 0] == 4
+
+    def test_the_backward_pass_sees_the_forward_edges(self):
+        edges, x = torch.tensor([[0], [1]]), torch.ones(2, 1, requires_grad=True)
+        out = spmm(prepare_graph(edges, 2, 2)[0], x)
+        edges[0, 0] = 10**9
+        out.sum().backward()
+        assert x.grad.flatten().tolist() == [1, 0]
+
+    @pytest.mark.parametrize("index", [-1, 3, 2**32])
+    def test_an_index_out_of_range_is_refused(self, index):
+        with pytest.raises(IndexError, match="target index out of range"):
+            prepare_graph(torch.tensor([[0], [index]]), 3, 3)
+
+    def test_a_malformed_csr_matrix_is_refused(self):
+        parts = torch.tensor([0, 9, 1]), torch.tensor([0]), torch.ones(1)
+        with pytest.raises(ValueError, match="malformed"):
+            prepare_graph(torch.sparse_csr_tensor(*parts, (2, 2), check_invariants=False), 2, 2)
