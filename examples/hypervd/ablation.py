@@ -23,7 +23,7 @@ from lorentzgnn_hypervd.scores import ScoreFile
 from lorentzgnn_hypervd.scoring import score_videos
 from lorentzgnn_hypervd.settings import Settings
 from lorentzgnn_hypervd.tables import write_table
-from lorentzgnn_hypervd.trainer import initial_model
+from lorentzgnn_hypervd.trainer import before_training
 
 _GEOMETRIES = {"Euclidean": paper.EUCLIDEAN, "Poincaré": paper.POINCARE, "Lorentz": paper.LORENTZ}
 _NOTE = """Measures are in percent, as mean ± standard deviation over the seeds {seeds}.
@@ -140,7 +140,7 @@ class Ablation:
         }
         flat, curved = (HyperVD.load(runs[name][0].folder) for name in ("Euclidean", "Lorentz"))
         models = {
-            "untrained": initial_model(curved.settings, self.seeds[0]),
+            "untrained": before_training(curved, self.seeds[0]),
             "trained in Euclidean space": flat,
             "trained in hyperbolic space": curved,
         }

@@ -15,7 +15,7 @@ from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
 from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
 from lorentzgnn_hypervd.checkpoint import Checkpoint
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.fusion import FUSIONS, NEGATIVE_SLOPE
+from lorentzgnn_hypervd.fusion import FUSIONS, NEGATIVE_SLOPE, Standardize
 from lorentzgnn_hypervd.settings import ModelSettings
 
 MAX_NORM = 10.0
@@ -54,6 +54,10 @@ class HyperVD(nn.Module):
         else:
             curved = Lorentz if s.geometry == "lorentz" else Poincare
             self.manifold = curved(s.curvature, learnable=s.learn_curvature)
+        self.standardize_visual, self.standardize_audio = (
+            Standardize(width, s.input_std) if s.input_std and width else nn.Identity()
+            for width in (s.visual_dim, s.audio_dim)
+        )
         self.fusion = FUSIONS[s.fusion](s)
         self.to_manifold = ToManifold(self.manifold, max_norm=MAX_NORM)
 
@@ -98,14 +102,26 @@ class HyperVD(nn.Module):
             raise InputError(f"{checkpoint.path}: the weights do not fit: {cause}") from None
         return model.eval()
 
-    def forward(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor:
+    def fit_inputs(self, visual: Tensor, audio: Tensor | None) -> None:
+        """With ``input_std``, take each stream's mean and scale from these training rows."""
+        for module, rows in ((self.standardize_visual, visual), (self.standardize_audio, audio)):
+            if isinstance(module, Standardize) and rows is not None:
+                module.fit(rows)
+
+    def forward(
+        self, visual: Tensor, audio: Tensor | None, ptr: Tensor, *, per_branch: bool = False
+    ) -> Tensor:
+        """``per_branch`` gives each branch's logits, ``[branches, N]``. Their mean is the whole."""
         outputs = self.encode(visual, audio, ptr)
         if not isinstance(self.manifold, Lorentz):
             outputs = [self.manifold.to_euclidean(x) for x in outputs]
-        h = self.activation(torch.cat(outputs, dim=-1))
-        weight = torch.cat([-self.prototype[:1], self.prototype[1:]])
-        with torch.autocast(h.device.type, enabled=False):  # its terms cancel
-            return self.settings.epsilon * (1 + h @ weight) + self.bias
+        weights = torch.cat([-self.prototype[:1], self.prototype[1:]]).chunk(len(outputs))
+        with torch.autocast(visual.device.type, enabled=False):  # the terms cancel
+            parts = torch.stack(
+                [self.activation(x) @ w for x, w in zip(outputs, weights, strict=True)]
+            )
+        product = len(parts) * parts if per_branch else parts.sum(dim=0)
+        return self.settings.epsilon * (1 + product) + self.bias
 
     def encode(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> list[Tensor]:
         """Each branch's output: a point on the manifold for every snippet."""
@@ -120,7 +136,8 @@ class HyperVD(nn.Module):
 
     def _embed(self, visual: Tensor, audio: Tensor | None) -> Tensor:
         if torch.is_grad_enabled() or visual.is_cuda or len(visual) <= _FUSION_BLOCK_ROWS:
-            return self.to_manifold(self.fusion(visual, audio))
+            fused = self.fusion(self.standardize_visual(visual), self.standardize_audio(audio))
+            return self.to_manifold(fused)
         # With nothing to keep for a backward pass, the wide hidden layer can stay in the cache.
         blocks = visual.split(_FUSION_BLOCK_ROWS)
         audio_blocks = [None] * len(blocks) if audio is None else audio.split(_FUSION_BLOCK_ROWS)

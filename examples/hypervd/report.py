@@ -17,7 +17,7 @@ from lorentzgnn_hypervd.model import HyperVD
 from lorentzgnn_hypervd.run import Run
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.scores import Scores
-from lorentzgnn_hypervd.trainer import initial_model
+from lorentzgnn_hypervd.trainer import before_training
 from lorentzgnn_hypervd.video import Video
 
 _MISTAKES = 6
@@ -78,7 +78,7 @@ def write_report(
         chosen = read_json(run.result_file)["chosen"]["epoch"] if run.result_file.exists() else None
         figures["training"] = plots.training_curves(run.history(), chosen)
 
-    untrained = initial_model(model.settings, settings.train.seed if settings else 0)
+    untrained = before_training(model, settings.train.seed if settings else 0)
     models = {"before training": untrained, "after training": model}
     sample = SnippetSample(videos, runtime)
     figures |= {"tsne": sample.tsne(models), "cosne": sample.cosne(models)}

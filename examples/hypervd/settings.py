@@ -53,6 +53,7 @@ class ModelSettings(_Checked):
 
     visual_dim: int = _setting(1024, "width of the visual features", low=1)
     audio_dim: int = _setting(128, "width of the audio features; 0 for none")
+    input_std: float = _setting(0.0, "centre each stream and scale it to this deviation; 0 for raw")
     fusion: str = _setting(
         "detour",
         "how the streams join",
@@ -104,6 +105,7 @@ class TrainSettings(_Checked):
     audio: bool = _setting(True, "use the audio, if the data has any")
     epochs: int = _setting(50, "passes over the training videos", low=1)
     batch_size: int = _setting(128, "crops in a step, over all processes", low=1)
+    min_steps: int = _setting(1, "an epoch repeats small data to fill this many steps", low=1)
     shards: int = _setting(2, "pieces of a batch, run in turn or on other processes", low=1)
     lr: float = _setting(5e-4, "Adam's learning rate", low=1e-12, high=1e30)
     cosine_period: int = _setting(60, "epochs in which the learning rate falls to 0", low=1)
@@ -111,6 +113,7 @@ class TrainSettings(_Checked):
     max_snippets: int = _setting(200, "longer training videos are thinned to this", low=1)
     q: int = _setting(16, "the loss pools the T // q + 1 highest snippets", low=1)
     pool: str = _setting("logits", "what the loss averages", choices=["logits", "scores"])
+    branch_loss: bool = _setting(False, "judge each branch alone, so that none leans on the other")
     validation_share: float = _setting(0.1, "of the training videos", low=0.01, high=0.9)
     select: str = _setting(
         "ap", "the validation measure that chooses the epoch", choices=["ap", "blend", "last"]
@@ -121,7 +124,18 @@ class TrainSettings(_Checked):
 RECIPES: dict[str, dict[str, Any]] = {
     "released": {},
     "text": {"bandwidth": 1.0, "convs": 2, "gate": "norm", "pool": "scores"},
-    "tuned": {},
+    "tuned": {
+        "branch_loss": True,
+        "input_std": 0.25,
+        "conv_dropout": 0.0,
+        "head_dropout": 0.0,
+        "epsilon": 0.5,
+        "bandwidth": 2.0,
+        "epochs": 12,
+        "cosine_period": 14,
+        "min_steps": 10,
+        "select": "blend",
+    },
 }
 
 _FROM_DATA = ("visual_dim", "audio_dim")

@@ -25,6 +25,8 @@ from lorentzgnn_hypervd.settings import ModelSettings, Settings
 from lorentzgnn_hypervd.validation import validate
 from lorentzgnn_hypervd.video import Video
 
+_STATISTICS_SAMPLES, _STATISTICS_SNIPPETS = 2048, 8
+
 
 class Shard(NamedTuple):
     samples: list[Sample]
@@ -36,6 +38,14 @@ class Shard(NamedTuple):
 def initial_model(settings: ModelSettings, seed: int) -> HyperVD:
     torch.manual_seed(seed)
     return HyperVD(settings)
+
+
+def before_training(trained: HyperVD, seed: int) -> HyperVD:
+    """The model that a run with this seed began with."""
+    model = initial_model(trained.settings, seed)
+    model.standardize_visual = trained.standardize_visual
+    model.standardize_audio = trained.standardize_audio
+    return model
 
 
 class Trainer:
@@ -50,6 +60,8 @@ class Trainer:
         self.run, self.settings, self.runtime = run, settings, runtime
         self.videos, self.held_videos = train_videos, held_videos
         self.samples = whole_crops(train_videos, settings.train.max_snippets)
+        least = (settings.train.min_steps - 1) * settings.train.batch_size
+        self.passes = least // len(self.samples) + 1  # over the data, in one epoch
         self.model = initial_model(settings.model, settings.train.seed).to(runtime.device)
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), weight_decay=settings.train.weight_decay, fused=True
@@ -58,6 +70,8 @@ class Trainer:
         self.best_weights: dict[str, Tensor] = {}
         if run.last_file.exists():
             self._restore(Checkpoint.read(run.last_file))
+        elif settings.model.input_std:
+            self._fit_inputs()
         self.replica: nn.Module = self.model
         if runtime.processes > 1:
             self.replica = DistributedDataParallel(self.model, broadcast_buffers=False)
@@ -65,7 +79,7 @@ class Trainer:
     def fit(self, *, tensorboard: bool = False) -> None:
         """Train to the last epoch, and leave the chosen weights in ``model``."""
         done, epochs = len(self.history), self.settings.train.epochs
-        steps = math.ceil(len(self.samples) / self.settings.train.batch_size)
+        steps = math.ceil(self.passes * len(self.samples) / self.settings.train.batch_size)
         with ExitStack() as stack:
             hidden = not self.runtime.is_main
             bar = tqdm(desc="training", total=epochs * steps, initial=done * steps, disable=hidden)
@@ -95,11 +109,18 @@ class Trainer:
         measure = "epoch" if select == "last" else f"val_{select}"
         return max(self.history, key=lambda row: (row[measure], -row["val_loss"]))
 
+    def _fit_inputs(self) -> None:
+        samples = whole_crops(self.videos, _STATISTICS_SNIPPETS)
+        samples = samples[:: math.ceil(len(samples) / _STATISTICS_SAMPLES)]
+        audio, device = self.settings.model.audio_dim > 0, self.runtime.device
+        (rows,) = load_batches(self.videos, [samples], audio=audio, device=device, workers=0)
+        self.model.fit_inputs(rows.visual, rows.audio)
+
     def _plan(self, epoch: int) -> list[Shard]:
         """This process's shards for one epoch."""
         s, runtime = self.settings.train, self.runtime
         rng = np.random.default_rng([s.seed, epoch])
-        order = rng.permutation(len(self.samples))
+        order = np.concatenate([rng.permutation(len(self.samples)) for _ in range(self.passes)])
         plan = []
         for start in range(0, len(order), s.batch_size):
             batch = order[start : start + s.batch_size]
@@ -147,8 +168,10 @@ class Trainer:
         defer = isinstance(self.replica, DistributedDataParallel) and not shard.ends_step
         with self.replica.no_sync() if defer else nullcontext():  # type: ignore[operator]
             with runtime.autocast():
-                logits = self.replica(*batch)
-            loss = mil_loss(logits, batch.ptr, logits.new_tensor(labels), q=s.q, pool=s.pool)
+                logits = torch.atleast_2d(self.replica(*batch, per_branch=s.branch_loss))
+            targets = logits.new_tensor(labels)
+            losses = [mil_loss(z, batch.ptr, targets, q=s.q, pool=s.pool) for z in logits]
+            loss = torch.stack(losses).mean()
             (loss * (shard.weight * runtime.processes)).backward()  # the processes are averaged
         return loss.item()
 

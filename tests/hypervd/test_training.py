@@ -84,7 +84,7 @@ def test_held_out_and_test_videos_never_reach_training(train, out, monkeypatch):
 
 def test_spliced_videos_keep_their_normal_host_whole():
     videos = [Video(str(i), label=i % 2, snippets=length) for i, length in enumerate([1, 9, 40, 2])]
-    for guest, (before, inserted, after) in enumerate(splice(videos, seed=0)):
+    for guest, (before, inserted, after) in zip([1, 3] * 64, splice(videos, seed=0), strict=True):
         host = videos[before.video]
         assert host.label == 0 and inserted.video == guest
         assert after == Clip(before.video, 0, before.stop, host.snippets, after.length)
