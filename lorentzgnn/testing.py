@@ -111,7 +111,7 @@ def find_first_fault(model: Module, *args: Any, tol: float = 1e-4, **kwargs: Any
     """Run ``model(*args, **kwargs)``, and name the first module whose output is wrong.
 
     Every output must be finite. That of a module with a ``.manifold`` must also lie on it, unless
-    the module is or holds one of our heads, or sets ``returns_points = False``. A module of yours that has
+    the module is or holds one of our heads, or sets ``returns_points = False``. A module that has
     no ``.manifold`` but breaks points, such as a plain ``ReLU``, is named too if the next layer
     needs points.
 

@@ -49,7 +49,7 @@ class HyperGNN(ManifoldModule):
         dropout: The probability of dropping an input feature, or a coordinate between convs.
         residual: Merge each conv's output with its input. Use it beyond four or so layers.
         norm: ``'layer'``, ``'batch'`` or ``None``, after each conv.
-        head: ``'mlr'`` (hyperplanes), ``'prototype'``, or ``'linear'`` (in the tangent space).
+        head: ``'prototype'``, ``'mlr'`` (hyperplanes), or ``'linear'`` (in the tangent space).
         **kwargs: Go to each conv.
 
     Example:
@@ -72,7 +72,7 @@ class HyperGNN(ManifoldModule):
         dropout: float = 0.0,
         residual: bool = False,
         norm: str | Maker | None = None,
-        head: str | Maker = "mlr",
+        head: str | Maker = "prototype",
         **kwargs: Any,
     ) -> None:
         super().__init__(manifold)  # type: ignore[arg-type]

@@ -59,6 +59,7 @@ class _Linear(ManifoldModule):
         bias: bool,
         extra_inputs: int,
         outputs: int,
+        near_identity: bool = True,
     ) -> None:
         super().__init__(manifold)
         check_channels("in_channels", in_channels, lazy=True)
@@ -67,8 +68,7 @@ class _Linear(ManifoldModule):
         self.act, slope = _split_activation(act)
         self.dropout = FastDropout(dropout, slope)
         inputs = in_channels + extra_inputs if in_channels > 0 else -1
-        single_head = outputs <= out_channels + extra_inputs
-        kept = (out_channels + extra_inputs if single_head else 0, out_channels)
+        kept = (out_channels + extra_inputs if near_identity else 0, out_channels)
         self.linear = _NearIdentity(inputs, outputs, bias, kept)
 
     @property
@@ -118,6 +118,7 @@ class HyperLinear(_Linear):
         scale: The first value of λ, which is learnt.
         bias: Learn b.
         heads: If given, make this many points of each input, along a new dimension.
+        near_identity: If the width is kept, start W near the identity; else it starts random.
 
     Shapes:
         - input: ``[..., ambient_dim(in_channels)]``
@@ -141,6 +142,7 @@ class HyperLinear(_Linear):
         scale: float = 10.0,
         bias: bool = True,
         heads: int | None = None,
+        near_identity: bool = True,
     ) -> None:
         if gate is not None and gate not in _GATES:
             raise ValueError(f"'gate' must be 'norm', 'time' or None, not {gate!r}")
@@ -148,7 +150,10 @@ class HyperLinear(_Linear):
             raise ValueError(f"'scale' must be above 0, not {scale}")
         check_channels("heads", 1 if heads is None else heads)
         outputs = (out_channels + (gate is not None)) * (heads or 1)
-        super().__init__(in_channels, out_channels, manifold, act, dropout, bias, 1, outputs)
+        near_identity = near_identity and heads in (None, 1)
+        super().__init__(
+            in_channels, out_channels, manifold, act, dropout, bias, 1, outputs, near_identity
+        )
         self.gate, self.scale, self.heads = gate, scale, heads
         self.log_scale = None if gate is None else torch.nn.Parameter(torch.tensor(math.log(scale)))
 

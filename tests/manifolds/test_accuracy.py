@@ -44,7 +44,7 @@ class Cases:
         self.y = torch.cat([self.y, self.manifold.reflect(self.y[::3]).roll(1, 0)])
 
     def stored_error(self, *points):
-        """What the ball loses in storing these points; the hyperboloid's contract has no such term."""
+        """What the ball loses in storing these points. The hyperboloid has no such term."""
         return sum(length(x[1:]) for x in points) if self.is_ball else 0
 
     def dist_tolerance(self, x, y, d):

@@ -15,7 +15,7 @@ OPS = {
     "exp0_log0": lambda m, x, y, u: m.expmap0(m.logmap0(x)),
     "transp": lambda m, x, y, u: m.transp(x, y, u),
     "inner": lambda m, x, y, u: m.inner(x, u, 2 * u),
-    "proju": lambda m, x, y, u: m.proju(x, u),
+    "proju": lambda m, x, y, u: m.proju(x, y.tanh()),
     "norm": lambda m, x, y, u: m.norm(x, u),
     "geodesic": lambda m, x, y, u: m.geodesic(0.3, x, y),
     "centroid": lambda m, x, y, u: m.centroid(torch.stack([x, y], 1), u[:, :2].sigmoid()),

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.utils import scatter
 
 from ...manifolds import Manifold
 from ...ops import Geometry, Graph, edge_softmax, sddmm, spmm
@@ -16,6 +17,10 @@ from ..linear import Activation, HyperLinear
 from .hyper_agg import HyperAgg, Points, Size
 from .precision import lift_for_sum
 from .sides import Channels, for_both_sides, on_both_sides, split_channels
+
+_MAX_ABOVE_PEAK = 20.0  # only a removed edge gets there; the cap keeps its gradient finite
+
+_PROBE_SCALE = 2.0
 
 
 def _scaled_dual(geometry: Geometry, key: Row, factor: Row) -> Row:
@@ -49,7 +54,7 @@ class HyperAttentionConv(HyperAgg):
         dropout: The probability of dropping an input coordinate.
         attention_dropout: The probability of dropping an edge from a head. A node keeps itself.
         gate: As in :class:`HyperLinear`.
-        scale: As in :class:`HyperLinear`.
+        scale: As in :class:`HyperLinear`, for the values.
         bias: Learn biases.
         flow: As in ``MessagePassing``.
 
@@ -75,6 +80,8 @@ class HyperAttentionConv(HyperAgg):
         flow: str = "source_to_target",
     ) -> None:
         super().__init__(manifold, root_weight=root_weight, flow=flow)
+        if not 0 <= attention_dropout <= 1:
+            raise ValueError(f"'attention_dropout' must be in [0, 1], not {attention_dropout}")
         self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
         make = partial(
             HyperLinear,
@@ -87,9 +94,11 @@ class HyperAttentionConv(HyperAgg):
             bias=bias,
             heads=heads,
         )
+        # Short, unrelated queries and keys: a node then starts by listening to all its neighbours.
+        make_probe = partial(make, scale=_PROBE_SCALE, near_identity=False)
         source_channels, target_channels = split_channels(in_channels)
-        self.query = make(source_channels if target_channels is None else target_channels)
-        self.key, self.key_root = for_both_sides(in_channels, make, root_weight)
+        self.query = make_probe(source_channels if target_channels is None else target_channels)
+        self.key, self.key_root = for_both_sides(in_channels, make_probe, root_weight)
         self.value, self.value_root = for_both_sides(in_channels, make, root_weight)
         self.lin_edge = None if edge_dim is None else FastLinear(edge_dim, heads, False, "glorot")
         self.attention_dropout = FastDropout(attention_dropout)
@@ -172,12 +181,17 @@ class HyperAttentionConv(HyperAgg):
                 )
             features = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
             score = score + F.pad(self.lin_edge(features), loops)
-        alpha = edge_softmax(rooted, score)
-        factor = None if weight is None else weight.unsqueeze(1).to(alpha.dtype)
+        factor = None if weight is None else weight.unsqueeze(1).to(score.dtype)
         if self.training and self.attention_dropout.p:
-            kept = self.attention_dropout(alpha.new_ones(graph.num_edges, self.heads))
+            kept = self.attention_dropout(score.new_ones(graph.num_edges, self.heads))
             factor = kept if factor is None else factor * kept
-        return alpha if factor is None else alpha * F.pad(factor, loops, value=1.0)
+        if factor is None and not self.explain:
+            return edge_softmax(rooted, score)
+        felt = factor = score.new_ones(graph.num_edges, 1) if factor is None else factor
+        if self.explain:
+            felt = self.explain_message(factor, graph.num_targets)
+        live = F.pad(felt, loops, value=1.0) != 0
+        return _exp_below_peak(rooted, score, live) * F.pad(factor, loops, value=1.0)
 
     def _unfused(self, graph: Graph, values: Tensor, alpha: Tensor, dtype: torch.dtype) -> Tensor:
         """Only the given edges send messages, so that masks line up with them."""
@@ -194,6 +208,14 @@ class HyperAttentionConv(HyperAgg):
         if self.flow == "target_to_source":
             edge_index = edge_index.flip(0)
         return edge_index, alpha / sums.masked_fill(sums == 0, 1).index_select(0, target)
+
+
+def _exp_below_peak(graph: Graph, score: Tensor, live: Tensor) -> Tensor:
+    """exp(score - each target's highest live score): a removed edge must not underflow the rest."""
+    target = graph.ends()[1].long()
+    candidates = torch.where(live, score.detach(), torch.finfo(score.dtype).min)
+    peak = scatter(candidates, target, 0, graph.num_targets, "max").index_select(0, target)
+    return (score - peak).clamp(max=_MAX_ABOVE_PEAK).exp()
 
 
 def _joined(source: Tensor, root: Tensor | None) -> tuple[Tensor, bool]:
