@@ -32,8 +32,9 @@ def share_manifold(module: Module, manifold: Manifold) -> Module:
     again. Call it before making the optimiser. Returns ``module``.
     """
     for layer in list(module.modules()):
-        if type(getattr(layer, "manifold", None)) is type(manifold):
-            layer.manifold = manifold
+        for name in ("manifold", "source"):
+            if type(getattr(layer, name, None)) is type(manifold):
+                setattr(layer, name, manifold)
     for parameter in module.parameters():
         if type(getattr(parameter, "manifold", None)) is type(manifold):
             parameter.manifold = manifold  # type: ignore[attr-defined]

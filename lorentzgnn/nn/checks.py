@@ -1,10 +1,11 @@
 """The checks that layers make of their input."""
 
+from collections.abc import Callable
+from types import FunctionType
 from weakref import WeakSet
 
 import torch
 from torch import Tensor
-from torch.nn import Module
 
 from ..manifolds import Manifold
 from ..ops import Geometry
@@ -16,7 +17,7 @@ _SAMPLED_ROWS = 8
 _TOLERANCE = 0.05  # far above bfloat16's rounding, far below what plain features show
 _CURE = "Map Euclidean features with ToManifold, and a sum or mean of points with Renormalize"
 
-_checked_on_device: WeakSet[Module] = WeakSet()
+_checked_on_device: WeakSet[Callable] = WeakSet()
 
 
 def _is_no_point(geometry: Geometry, x: Row) -> Row:
@@ -25,7 +26,7 @@ def _is_no_point(geometry: Geometry, x: Row) -> Row:
     return torch.where(size > 0.0, wrong, 0.0)  # padding and NaN are not this mistake
 
 
-def _may_look(layer: Module, x: Tensor) -> bool:
+def _may_look(layer: Callable, x: Tensor) -> bool:
     """On the CPU always; elsewhere once for each layer, as looking waits for the device."""
     if can_read(x):
         return True
@@ -36,9 +37,9 @@ def _may_look(layer: Module, x: Tensor) -> bool:
     return first
 
 
-def check_points(layer: Module, manifold: Manifold, x: Tensor, channels: int = -1) -> None:
+def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int = -1) -> None:
     """Refuse what is not a set of points of this width. Values are judged on a few rows."""
-    name = type(layer).__name__
+    name = layer.__name__ if isinstance(layer, FunctionType) else type(layer).__name__
     if not isinstance(x, Tensor) or x.layout != torch.strided or not x.is_floating_point():
         raise ValueError(f"{name} takes points, as a dense floating-point tensor. {_CURE}")
     if x.dim() == 0 or x.size(-1) <= manifold.time_dims:

@@ -135,6 +135,8 @@ class FermiDiracDecoder(ManifoldModule):
         """
         if isinstance(x, Tensor) and edge_index.is_floating_point():
             ends = [x, edge_index]
+        elif edge_index.dim() != 2 or len(edge_index) != 2:
+            raise ValueError(f"'edge_index' must be [2, links], not {list(edge_index.shape)}")
         else:
             sides = (x, x) if isinstance(x, Tensor) else x
             ends = [side.index_select(0, edge_index[k]) for k, side in enumerate(sides)]

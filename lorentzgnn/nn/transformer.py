@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..manifolds import Manifold
+from ..ops.checks import require
 from .base import ManifoldModule
 from .checks import check_channels, check_points
 from .linear import Activation, HyperLinear
@@ -101,6 +102,8 @@ class HyperTransformerLayer(ManifoldModule):
             raise ValueError("'x' must be [nodes, coordinates], and 'batch' have one entry a node")
         if batch is not None and batch_size is None:
             batch_size = int(batch.max()) + 1 if len(batch) else 0
+        elif batch is not None:
+            require((batch < batch_size).all(), "'batch' names more graphs than 'batch_size'")
         query, key = (_positive(manifold.space(lin(x)).double()) for lin in (self.query, self.key))
         values = self.value(x)
         total = _attend(query, key, manifold.lift(values, torch.float64), batch, batch_size or 0)

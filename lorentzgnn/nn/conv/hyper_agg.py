@@ -46,7 +46,8 @@ class HyperAgg(MessagePassing):
     Args:
         manifold: Where the points lie.
         root_weight: Add each node's own point with weight 1. No self-loops are added to the edges.
-        flow: As in ``MessagePassing``.
+        flow: As in ``MessagePassing``. It reverses the edges alone: in a pair of points or of
+            sizes, the senders always come first.
 
     Shapes:
         - input: points ``[nodes, :]``, or a pair (sources, targets or ``None``); an ``edge_index``,
@@ -62,7 +63,7 @@ class HyperAgg(MessagePassing):
         self.fuse = False  # PyG's own choice ignores an overridden message; see sum_messages
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
-        """PyG would bake this class's ``message`` arguments into the ``propagate`` of subclasses."""
+        """PyG would bake this class's ``message`` arguments into subclasses' ``propagate``."""
 
     def reset_parameters(self) -> None:
         """Reset the layer's own parameters. The manifold is shared, and is left alone."""
@@ -92,14 +93,15 @@ class HyperAgg(MessagePassing):
         sources, targets = size or (None, None)
         if isinstance(x, Tensor) and targets not in (None, len(x)):
             target = None if targets > len(x) else x[:targets]  # type: ignore[operator]
+        flip = self.flow == "target_to_source"
         if target is None and targets is None:
             is_matrix = isinstance(edge_index, Tensor) and edge_index.layout != torch.strided
-            targets = edge_index.size(0) if is_matrix else getattr(edge_index, "num_cols", None)
+            stated = getattr(edge_index, "num_rows" if flip else "num_cols", None)
+            targets = edge_index.size(0) if is_matrix else stated
         for given, points in ((sources, source), (targets, target)):
             if points is not None and given not in (None, len(points)):
                 raise ValueError(f"'size' is {size}, but 'x' has {len(points)} such nodes")
         targets = len(target) if target is not None else len(source) if targets is None else targets
-        flip = self.flow == "target_to_source"
         graph, values = prepare_graph(edge_index, len(source), targets, flip=flip)
         if values is not None and edge_weight is not None:
             raise ValueError("A sparse 'adj_t' carries its own weights: leave out 'edge_weight'")

@@ -10,7 +10,14 @@ from ...ops import Graph, sddmm
 from ..linear import Activation, TangentLinear
 from .hyper_agg import HyperAgg, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides
-from .tangent_mean import check_place, exp_of_mean, mean_at_nodes, with_mass
+from .tangent_mean import (
+    check_place,
+    exp_of_mean,
+    exp_of_mean_at,
+    log_with_mass,
+    mean_at_nodes,
+    with_mass,
+)
 
 
 class TangentConv(HyperAgg):
@@ -23,6 +30,7 @@ class TangentConv(HyperAgg):
         x'_i = \exp_p \Big(\sum_j A_{ji} \log_p h_j\Big)
 
     where p is the origin or :math:`h_i`. On ``Euclidean`` both are a GCN with mean aggregation.
+    In a subclass's ``message``, ``x_j`` is ``[1, v]``: a mass, and the log carried to the origin.
 
     Args:
         in_channels: The width of the input, -1, or a pair for a bipartite graph.
@@ -87,6 +95,8 @@ class TangentConv(HyperAgg):
     ) -> Tensor:
         if target is None:
             raise ValueError("at='node' needs the targets' points: pass x=(x_src, x_dst)")
+        if not self.is_fused:
+            return self._mean_of_logs(graph, source, target, weight)
         manifold, ends = self.manifold, graph.ends()[1]
         h, own = on_both_sides(partial(manifold.lift, dtype=torch.float64), None, source, target)
         assert own is not None
@@ -95,14 +105,7 @@ class TangentConv(HyperAgg):
             graph, own, manifold.dual(source, h.dtype)
         )
         weight = torch.ones_like(sqchord) if weight is None else weight.double()
-        counted = weight
-        if self.explain:  # a masked edge must leave the mean's divisor too
-            counted = self.explain_message(weight, graph.num_targets)
-        mass = to_origin.new_full((graph.num_targets,), self.root_weight).index_add(
-            0, ends, counted
-        )
-        if self.is_customized:
-            h, own = h.to(source.dtype), own.to(source.dtype)
+        mass = to_origin.new_full(to_origin.shape, self.root_weight).index_add(0, ends, weight)
         return mean_at_nodes(
             manifold,
             target,
@@ -110,3 +113,15 @@ class TangentConv(HyperAgg):
             mass,
             lambda factor: self.sum_messages(graph, h, own, weight * factor, False),
         )
+
+    def _mean_of_logs(
+        self, graph: Graph, source: Tensor, target: Tensor, weight: Tensor | None
+    ) -> Tensor:
+        """Each edge sends its own log, so that what rescales a message rescales its mass too."""
+        senders, receivers = graph.ends()
+        logs = log_with_mass(self.manifold, target[receivers], source[senders])
+        edges = torch.stack([torch.arange(len(logs), device=logs.device), receivers])
+        own = log_with_mass(self.manifold, target, target)
+        one_each = Graph(edges, len(logs), graph.num_targets)
+        total = self.sum_messages(one_each, logs, own, weight, self.root_weight)
+        return exp_of_mean_at(self.manifold, target, total)

@@ -14,9 +14,20 @@ def _with_mass(geometry: Geometry, v: Row) -> Row:
     return prepend(1.0, v)
 
 
+def _log_with_mass(geometry: Geometry, x: Row, y: Row) -> Row:
+    return prepend(1.0, geometry.to_frame(x, geometry.logmap(x, y)))
+
+
+def _mean(total: Row, mass: Row) -> Row:
+    return total / torch.where(mass <= 0.0, 1.0, mass)
+
+
 def _exp_of_mean(geometry: Geometry, total: Row) -> Row:
-    mass = head(total)
-    return geometry.from_euclidean(tail(total) / torch.where(mass <= 0.0, 1.0, mass))
+    return geometry.from_euclidean(_mean(tail(total), head(total)))
+
+
+def _exp_of_mean_at(geometry: Geometry, x: Row, total: Row) -> Row:
+    return geometry.boost(_exp_of_mean(geometry, total), x)
 
 
 def with_mass(manifold: Manifold, v: Tensor) -> Tensor:
@@ -29,12 +40,22 @@ def exp_of_mean(manifold: Manifold, total: Tensor, dtype: torch.dtype) -> Tensor
     return manifold.map_rows(_exp_of_mean, total, dtype=dtype)
 
 
+def log_with_mass(manifold: Manifold, x: Tensor, y: Tensor) -> Tensor:
+    """:func:`with_mass` of the log at x of y, carried to the origin."""
+    return manifold.map_rows(_log_with_mass, x, y, cancels=True)
+
+
+def exp_of_mean_at(manifold: Manifold, x: Tensor, total: Tensor) -> Tensor:
+    """Follow, from x, the mean that a sum of :func:`log_with_mass` rows stands for."""
+    return manifold.map_rows(_exp_of_mean_at, x, total, cancels=True)
+
+
 def _log_factor(geometry: Geometry, sqchord: Row) -> Row:
     return geometry.log_factor(at_least(sqchord, 0.0))
 
 
 def _step(geometry: Geometry, x: Row, total: Row, mass: Row) -> Row:
-    return geometry.step(x, total / torch.where(mass <= 0.0, 1.0, mass))
+    return geometry.step(x, _mean(total, mass))
 
 
 def mean_at_nodes(

@@ -69,11 +69,7 @@ class DenseHyperAgg(ManifoldModule):
 
     def _sum(self, h: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
         h = h if mask is None else h * mask.bool().unsqueeze(-1)
-        with (
-            torch.autocast(h.device.type, enabled=False)
-            if h.dtype != torch.float64
-            else nullcontext()
-        ):
+        with nullcontext() if h.is_meta else torch.autocast(h.device.type, enabled=False):
             total = (adj.to(h.dtype) if isinstance(adj, Tensor) else adj) @ h
         return total + h if self.root_weight else total
 
