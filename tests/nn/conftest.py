@@ -1,0 +1,21 @@
+import pytest
+
+from lorentzgnn.ops import torch_kernels
+from tests.nn.support import CONVS, MANIFOLDS, make_manifold
+
+
+@pytest.fixture(params=MANIFOLDS)
+def manifold(request):
+    return make_manifold(request.param)
+
+
+@pytest.fixture(params=CONVS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def plain_torch():
+    """For tests of formulas alone, which then compile no kernels."""
+    with torch_kernels():
+        yield
