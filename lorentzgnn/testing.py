@@ -134,7 +134,7 @@ def find_first_fault(model: Module, *args: Any, tol: float = 1e-4, **kwargs: Any
                 raise _Found(Fault(name, module, problem))
 
     def check_input(name: str, module: Module, inputs: Any) -> None:
-        manifold = getattr(module, "source", module.manifold)
+        manifold: Any = getattr(module, "source", module.manifold)
         x = next(iter(tree_leaves(inputs)), None)
         if isinstance(x, Tensor) and x.is_floating_point():
             problem = _off_manifold(x[x.isfinite().all(-1) & x.any(-1)], manifold, tol)

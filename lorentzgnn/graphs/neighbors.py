@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..manifolds import Manifold
 from ..ops.checks import require
-from ..ops.pairwise import tiles
+from ..ops.search import tiles
 
 _TILE = 512, 4096
 

@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ..manifolds import Manifold
-from ..ops import prepare_graph, rowwise, spmm
-from ..ops.pairwise import close_pairs
+from ..ops import prepare_graph, rowwise, sddmm, spmm
 from ..ops.rows import Row, head, tail, with_norm
+from ..ops.search import close_pairs
 from .packed import PackedOperator
 
 _LISTED = 32  # a row with fewer similar rows lists them; a more crowded one goes tile by tile
-_PAIRS_AT_ONCE = 1 << 16
+_PAIRS_AT_ONCE = 1 << 18
 _CPU_TILE, _DEVICE_TILE = (256, 2048), (2048, 8192)
 
 
@@ -80,8 +80,9 @@ class SimilarityGraph(PackedOperator):
         return torch.where(g <= self.threshold, 0, g.expm1())
 
     def _pair_excess(self, x: Tensor, pairs: Tensor) -> Tensor:
-        a, b = x.index_select(0, pairs[0]), x.index_select(0, pairs[1])
-        return self._excess((a * b).sum(1) if self.cosine else (-self.manifold.dist(a, b)).exp())
+        if self.cosine:
+            return self._excess(sddmm(prepare_graph(pairs, self.size, self.size)[0], x, x))
+        return self._excess((-self.manifold.edge_dist(x, x, pairs)).exp())
 
     def _weigh(self, pairs: Tensor) -> tuple[Any, Tensor]:
         if pairs.size(1) <= _PAIRS_AT_ONCE:

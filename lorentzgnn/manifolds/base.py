@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..ops import Geometry, rowwise
+from ..ops import Geometry, prepare_graph, rowwise
 from ..ops.checks import require_weights
-from ..ops.pairwise import scaled_cdist
+from ..ops.pairwise import fits_edge_kernel, scaled_cdist, scaled_edge_distance
 from ..ops.rows import Row
 from ..ops.rowwise import working_dtype
 from ._geoopt import geoopt
@@ -236,13 +236,29 @@ class Manifold(geoopt.Manifold):
         self._check_widths("cdist", x, y)
         if min(x.dim(), y.dim()) < 2:
             raise ValueError("cdist takes sets of points, [..., count, coordinates]")
-        dtype = dtype or working_dtype(x, y)
-        x, y = (self.map_rows("conformal", z, dtype=torch.float64) for z in (x, y))
-        return scaled_cdist(x, y, dtype)
+        return scaled_cdist(*self._conformal(x, y), dtype or working_dtype(x, y))
 
     def cdist(self, x: Tensor, y: Tensor) -> Tensor:
         """All distances from ``x`` ``[..., N, :]`` to ``y`` ``[..., M, :]``, as ``[..., N, M]``."""
-        chords = self.chords(x, y)
+        return self._arcs(self.chords(x, y))
+
+    def edge_dist(self, x: Tensor, y: Tensor, edge_index: Tensor) -> Tensor:
+        """``dist(x[edge_index[0]], y[edge_index[1]])``; on the CPU, without gathering the rows."""
+        self._check_widths("edge_dist", x, y)
+        if x.dim() != 2 or y.dim() != 2 or edge_index.dim() != 2 or len(edge_index) != 2:
+            raise ValueError(
+                "edge_dist takes points [count, coordinates] and an edge_index [2, edges]"
+            )
+        if 2 * edge_index.size(1) < len(x) + len(y) or not fits_edge_kernel(x, y, edge_index.T):
+            return self.dist(x.index_select(0, edge_index[0]), y.index_select(0, edge_index[1]))
+        graph = prepare_graph(edge_index, len(x), len(y))[0]
+        return self._arcs(scaled_edge_distance(graph, *self._conformal(x, y), working_dtype(x, y)))
+
+    def _conformal(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        first = self.map_rows("conformal", x, dtype=torch.float64)
+        return first, first if y is x else self.map_rows("conformal", y, dtype=torch.float64)
+
+    def _arcs(self, chords: Tensor) -> Tensor:
         if self.is_flat:
             return chords
         return self.map_rows("from_chord", chords.unsqueeze(-1)).squeeze(-1)

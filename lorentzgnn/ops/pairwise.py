@@ -1,16 +1,17 @@
-"""All-pairs distances from differences, so that close pairs lose nothing, and close-pair search."""
+"""Distances from differences, so that close pairs lose nothing: for all pairs, or along edges."""
 
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from .jit import dense_kernels, kernels_apply
-from .jit.dense_kernels import FLOATS, PANEL, SKETCH_WIDTH, STRIP
+from .graph import Graph
+from .jit import dense_kernels, kernels_apply, sparse_kernels
+from .jit.dense_kernels import PANEL, STRIP
 from .jit.dispatch import MAX_WIDTH
+from .rows import Row, head, prepend, tail
+from .rowwise import rowwise
+from .sparse import spmm
 
 _TILE = 1 << 18  # entries of a float64 temporary that stays in cache
 _DEVICE_TILE = 1 << 24
@@ -20,14 +21,9 @@ def scaled_cdist(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
     """``x[i, 0] * y[j, 0] * |x[i, 1:] - y[j, 1:]|`` for float64 ``[..., rows, 1 + width]``."""
     batch = torch.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     x, y = (z.expand(*batch, -1, -1).reshape(batch.numel(), *z.shape[-2:]) for z in (x, y))
-    out = _ScaledCdist.apply(x.double(), y.double(), dtype)
+    function = _ScaledCdist if torch.compiler.is_compiling() else _ScaledCdistWithJvp
+    out = function.apply(x.double(), y.double(), dtype)
     return out.reshape(*batch, *out.shape[1:])
-
-
-def _panels(x: Tensor, size: int) -> Tensor:
-    """``[..., rows, width]`` as ``[..., panels, width, size]``, padded with zeros."""
-    padded = F.pad(x, (0, 0, 0, -x.size(-2) % size))
-    return padded.unflatten(-2, (padded.size(-2) // size, size)).transpose(-1, -2).contiguous()
 
 
 class _ScaledCdist(torch.autograd.Function):
@@ -38,7 +34,7 @@ class _ScaledCdist(torch.autograd.Function):
         if not kernels_apply(x, y):
             plain = torch.cdist(x[..., 1:], y[..., 1:], compute_mode="donot_use_mm_for_euclid_dist")
             return (plain * x[..., :1] * y[..., :1].mT).to(dtype)
-        (batch, count, width), others = x.shape, _panels(y, PANEL)
+        (batch, count, width), others = x.shape, dense_kernels.panels(y, PANEL)
         strips, panels = -(-count // STRIP), others.size(1)
         out = x.new_empty((batch, count, panels * PANEL), dtype=dtype)
         cost = min(count, STRIP) * PANEL * width // 8
@@ -50,6 +46,7 @@ class _ScaledCdist(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         ctx.save_for_backward(*inputs[:2], output)
+        ctx.save_for_forward(*inputs[:2], output)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
@@ -61,7 +58,7 @@ class _ScaledCdist(torch.autograd.Function):
         step = max((_TILE if x.is_cpu else _DEVICE_TILE) // (len(y) * y.size(1)), 128)
         strips = (z.split(step, 1) for z in (grad, out, moments_x))
         for g, length, moments in zip(*strips, strict=True):
-            tension = (g / length.masked_fill(length == 0, torch.inf)).double()
+            tension = _per_length(g, length).double()
             stretch = g * length
             pulls_x.append(tension @ moments_y)
             stretches_x.append(stretch.sum(2))
@@ -71,82 +68,75 @@ class _ScaledCdist(torch.autograd.Function):
         return grad_x, _gradient(y, pull_y, stretch_y), None
 
 
+class _ScaledCdistWithJvp(_ScaledCdist):
+    """Apart, because ``torch.compile`` refuses a function that has a jvp."""
+
+    @staticmethod
+    def jvp(ctx: Any, dx: Tensor, dy: Tensor, _: None) -> Tensor:
+        x, y, out = ctx.saved_tensors
+
+        def through(x: Tensor, dx: Tensor, y: Tensor, length: Tensor) -> Tensor:
+            along = torch.cat([(x * dx)[..., 1:].sum(-1, keepdim=True), -dx[..., 1:]], -1)
+            pull = (x[..., :1].square() * along) @ _moments(y).mT
+            return _per_length(pull, length) + length * (dx[..., :1] / x[..., :1])
+
+        return (through(x, dx, y, out) + through(y, dy, x, out.mT).mT).to(out.dtype)
+
+
+def fits_edge_kernel(*points: Tensor) -> bool:
+    return kernels_apply(*points) and all(x.size(-1) < MAX_WIDTH for x in points)
+
+
+def scaled_edge_distance(
+    graph: Graph, source: Tensor, target: Tensor, dtype: torch.dtype
+) -> Tensor:
+    """:func:`scaled_cdist` for the ends of each edge only, where :func:`fits_edge_kernel`."""
+    if (len(source), len(target)) != (graph.num_sources, graph.num_targets):
+        raise ValueError("The graph was prepared for other numbers of nodes")
+    return _ScaledEdgeDistance.apply(source.double(), target.double(), graph, dtype)
+
+
+class _ScaledEdgeDistance(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, y: Tensor, graph: Graph, dtype: torch.dtype) -> Tensor:
+        out, width = x.new_empty(graph.num_edges, dtype=dtype), x.size(1)
+        kernel = sparse_kernels.scaled_distances(dtype, width)
+        kernel(graph.num_edges, width + 8, *graph.ends(), x.contiguous(), y.contiguous(), out)
+        ctx.graph = graph
+        ctx.save_for_backward(x, y, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        graph, (x, y, length) = ctx.graph, ctx.saved_tensors
+        tension, stretch = _per_length(grad, length).double(), grad * length
+
+        def side(own: Tensor, other: Tensor, is_source: bool) -> Tensor:
+            pull = spmm(graph, _moments(other), tension, transpose=is_source)
+            ends = graph.ends(is_source)[1]
+            return _gradient(own, pull, stretch.new_zeros(len(own)).index_add(0, ends, stretch))
+
+        return side(x, y, True), side(y, x, False), None, None
+
+
+def _per_length(value: Tensor, length: Tensor) -> Tensor:
+    """Equal points pull on each other with no force."""
+    return value / length.masked_fill(length == 0, torch.inf)
+
+
+def _moments_of(x: Row) -> Row:
+    mass = head(x) * head(x)
+    return prepend(mass, mass * tail(x))
+
+
+def _gradient_of(x: Row, pull: Row, stretch: Row) -> Row:
+    scale = head(x)
+    return prepend(stretch / scale, (scale * scale) * (tail(x) * head(pull) - tail(pull)))
+
+
 def _moments(x: Tensor) -> Tensor:
-    mass = x[..., :1].square()
-    return torch.cat([mass, mass * x[..., 1:]], -1)
+    return rowwise(_moments_of, x)
 
 
 def _gradient(x: Tensor, pull: Any, stretch: Any) -> Tensor:
-    scale, position = x[..., :1], x[..., 1:]
-    away = position * pull[..., :1] - pull[..., 1:]
-    return torch.cat([stretch.unsqueeze(-1) / scale, scale.square() * away], -1)
-
-
-def tiles(start: Tensor, end: Tensor, height: int, width: int) -> Iterator[tuple[slice, slice]]:
-    """Cover, with tiles of bounded size, columns ``start[i]`` to ``end[i]`` of each row ``i``.
-
-    Both bounds must not decrease with ``i``.
-    """
-    count = start.numel()
-    lasts = torch.arange(height - 1, count + height - 1, height, device=end.device)
-    bounds = zip(start[::height].tolist(), end[lasts.clamp(max=count - 1)].tolist(), strict=True)
-    for top, (left, right) in zip(range(0, count, height), bounds, strict=True):
-        for first in range(left, right, width):
-            yield slice(top, min(top + height, count)), slice(first, min(first + width, right))
-
-
-@torch.no_grad()
-def close_pairs(x: Tensor, end: Tensor, radius: float, capacity: int) -> tuple[Tensor, Tensor]:
-    """Find the pairs ``i < j < end[i]`` whose rows of ``x`` may lie within ``radius``.
-
-    No such pair is missed; a few that lie just outside may be included.
-
-    Returns:
-        The pairs ``[2, count]`` of rows that have fewer than ``capacity`` of them, and the other,
-        crowded rows, whose pairs are not listed.
-    """
-    x = x.float().contiguous()
-    if len(x):  # room for float32's rounding, here and in the making of x
-        radius = radius * (1 + 1e-3) + 1e-5 * x.size(1) ** 0.5 * _magnitude(x)
-    if not (kernels_apply(x, end) and 0 < x.size(1) <= MAX_WIDTH):
-        return _close_pairs_with_torch(x.double(), end, radius, capacity)
-    with torch.autocast("cpu", enabled=False):
-        sketch = _panels(x @ _projection(x.size(1)), FLOATS)
-    found, counts = end.new_empty((len(x), capacity)), torch.empty_like(end)
-    dense_kernels.close_pairs(x.size(1))(
-        len(x), 512, x, sketch, end.contiguous(), found, counts, capacity, radius * radius
-    )
-    crowded = counts == capacity
-    rows = (counts * ~crowded).nonzero().squeeze(1)
-    listed, slot = (torch.arange(capacity) < counts[rows, None]).nonzero(as_tuple=True)
-    return torch.stack([rows[listed], found[rows[listed], slot]]), crowded.nonzero().squeeze(1)
-
-
-def _magnitude(x: Tensor) -> float:
-    low, high = x.aminmax()
-    return float(torch.maximum(-low, high).nan_to_num(torch.inf))
-
-
-@cache
-def _projection(width: int) -> Tensor:
-    """Onto fixed orthonormal directions, which can only shorten a distance."""
-    with torch.inference_mode(False):
-        generator = torch.Generator().manual_seed(0)
-        basis = torch.randn(max(width, SKETCH_WIDTH), SKETCH_WIDTH, generator=generator)
-        return torch.linalg.qr(basis.float()).Q[:width].contiguous()
-
-
-def _close_pairs_with_torch(
-    x: Tensor, end: Tensor, radius: float, capacity: int
-) -> tuple[Tensor, Tensor]:
-    index = torch.arange(len(x), device=x.device)
-    counts, pairs = torch.zeros_like(index), [index.new_empty(2, 0)]
-    side = int(_DEVICE_TILE**0.5)
-    for rows, columns in tiles(index + 1, end, side // 2, 2 * side):
-        later = (index[columns] > index[rows, None]) & (index[columns] < end[rows, None])
-        close = (torch.cdist(x[rows], x[columns]) <= radius) & later
-        counts[rows] += close.sum(1)
-        i, j = (close & (counts[rows, None] < capacity)).nonzero(as_tuple=True)
-        pairs.append(torch.stack([i + rows.start, j + columns.start]))
-    listed, crowded = torch.cat(pairs, 1), counts >= capacity
-    return listed[:, ~crowded[listed[0]]], crowded.nonzero().squeeze(1)
+    return rowwise(_gradient_of, x, pull, stretch.unsqueeze(-1))

@@ -93,7 +93,7 @@ def _edge_index(parts: tuple[Tensor, ...], flip: bool) -> Tensor:
 def _fingerprint(index: Tensor) -> Hashable:
     if index.is_cpu:  # NumPy can write here without torch noticing, so read it all
         dense = index.T if index.dim() == 2 and index.stride(0) == 1 else index
-        return xxhash.xxh3_64_intdigest(dense.contiguous().numpy())
+        return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)
     # Reading would stall the device. Inference tensors count no edits, so they never match.
     return object() if index.is_inference() else index._version
 

@@ -10,12 +10,15 @@ OPS = {
     "dist2": lambda m, x, y, u: m.dist2(x, y),
     "dist0": lambda m, x, y, u: m.dist0(x),
     "cdist": lambda m, x, y, u: m.cdist(x, y),
+    "edge_dist": lambda m, x, y, u: m.edge_dist(
+        x, y, torch.arange(len(x)).to(x.device).expand(2, -1)
+    ),
     "expmap": lambda m, x, y, u: m.expmap(x, u),
     "logmap": lambda m, x, y, u: m.logmap(x, y),
     "exp0_log0": lambda m, x, y, u: m.expmap0(m.logmap0(x)),
     "transp": lambda m, x, y, u: m.transp(x, y, u),
     "inner": lambda m, x, y, u: m.inner(x, u, 2 * u),
-    "proju": lambda m, x, y, u: m.proju(x, y.tanh()),
+    "proju": lambda m, x, y, u: m.proju(x, (y + 0 * u).tanh()),
     "norm": lambda m, x, y, u: m.norm(x, u),
     "geodesic": lambda m, x, y, u: m.geodesic(0.3, x, y),
     "centroid": lambda m, x, y, u: m.centroid(torch.stack([x, y], 1), u[:, :2].sigmoid()),
@@ -85,6 +88,7 @@ def test_torch_func_and_batched_gradients_agree_with_autograd(kind):
 
     expected = torch.autograd.functional.jacobian(function, a)
     torch.testing.assert_close(torch.func.jacrev(function)(a), expected)
+    torch.testing.assert_close(torch.func.jacfwd(function)(a), expected)
     torch.testing.assert_close(
         torch.autograd.functional.jacobian(function, a, vectorize=True), expected
     )

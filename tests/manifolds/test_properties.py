@@ -95,6 +95,8 @@ def test_the_hooks_agree_with_the_distance(w):
     m, points = w.m, torch.stack([w.x, w.y, w.z], -2)
     w.same(m.normalize(3 * m.lift(w.x)), w.x)
     w.same(m.cdist(points, points), m.dist(points[..., None, :], points[..., None, :, :]))
+    rows, edges = points.flatten(0, -2), torch.randint(3, (2, 40 if points.numel() else 0))
+    w.same(m.edge_dist(rows, rows, edges), m.dist(rows[edges[0]], rows[edges[1]]))
     gain = (m.lift(w.x) * (m.dual(w.y) - m.dual(w.z))).sum(-1)
     sqchord = m.chords(points, points).square()
     w.same(gain / w.unit, (sqchord[..., 0, 2] - sqchord[..., 0, 1]) / w.unit)

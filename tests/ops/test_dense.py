@@ -7,7 +7,8 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from lorentzgnn.ops import dropout, linear, torch_kernels
-from lorentzgnn.ops.pairwise import close_pairs, scaled_cdist
+from lorentzgnn.ops.pairwise import scaled_cdist
+from lorentzgnn.ops.search import close_pairs
 
 
 @pytest.mark.parametrize(

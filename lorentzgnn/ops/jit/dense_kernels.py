@@ -3,6 +3,8 @@
 from functools import cache
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from .compiler import Compiled
 from .language import F32, F64, I32, LANES, Kernel, Variable, chunks, inner_product, sum_lanes
@@ -11,6 +13,12 @@ PANEL = 32  # columns of a distance matrix that are computed together
 STRIP = 64  # its rows in one unit of work
 FLOATS = 16  # in the widest register
 SKETCH_WIDTH = 8
+
+
+def panels(x: Tensor, size: int) -> Tensor:
+    """``[..., rows, width]`` as ``[..., panels, width, size]``, padded with zeros."""
+    padded = F.pad(x, (0, 0, 0, -x.size(-2) % size))
+    return padded.unflatten(-2, (padded.size(-2) // size, size)).transpose(-1, -2).contiguous()
 
 
 @cache

@@ -99,6 +99,22 @@ def sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
 
 
 @cache
+def scaled_distances(dtype: torch.dtype, width: int) -> Compiled:
+    """out[e] = x[0] y[0] |x[1:] - y[1:]| for the float64 rows at the ends of edge e. No CSR."""
+    kernel = Kernel()
+    source, target = kernel.array(torch.int32), kernel.array(torch.int32)
+    x, y, out = kernel.array(torch.float64), kernel.array(torch.float64), kernel.array(dtype)
+    with kernel.rows() as e:
+        ahead = (e + LOOK_AHEAD).minimum(kernel.count - 1)
+        (x + source[ahead] * width).prefetch(width)
+        (y + target[ahead] * width).prefetch(width)
+        a, b = x + source[e] * width, y + target[e] * width
+        gaps = [a.load(1 + at, n) - b.load(1 + at, n) for at, n in chunks(width - 1)]
+        out[e] = sum_lanes([inner_product(gaps, gaps)])[0].intrinsic("sqrt") * (a[0] * b[0])
+    return kernel.compile()
+
+
+@cache
 def softmax(dtype: torch.dtype, heads: int) -> Compiled:
     """The softmax of each row's scores."""
     kernel = Kernel()
