@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= torch==2.13.0
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint docs gpu
+
+demo: $(VENV)/.library
+	$(BIN)/hypervd demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy lorentzgnn examples/hypervd
+	$(BIN)/mypy examples/*.py
+	$(BIN)/mypy benchmarks
+
+docs: $(VENV)/.dev
+	$(BIN)/sphinx-build -W --keep-going -q docs docs/_build
+
+# The suite runs on every device that it finds. GRAPHS and XD name data folders, and are optional.
+gpu: $(VENV)/.dev
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'this torch sees no GPU'"
+	$(BIN)/pytest
+	$(BIN)/python benchmarks/speed.py --device cuda --threads 1 $(if $(GRAPHS),--data "$(GRAPHS)") \
+		--out results/speed-cuda-$$(date +%Y%m%d-%H%M%S)
+	$(if $(XD),$(BIN)/python benchmarks/hypervd_speed.py "$(XD)" --device cuda)
+
+$(VENV)/.library: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.library
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,1 @@
+"""What speed.py times: each of our calls, beside its peers."""
