@@ -77,8 +77,6 @@ class _Linear(ManifoldModule):
         return max(self.linear.in_channels - self._extra_inputs, -1)
 
     def _affine(self, h: Tensor) -> Tensor:
-        if h.dtype == torch.float32 != self.linear.weight.dtype:  # points are never half precision
-            h = h.to(self.linear.weight.dtype)
         return self.linear(self.dropout(h if self.act is None else self.act(h)))
 
     def __repr__(self) -> str:

@@ -35,7 +35,7 @@ class ToManifold(ManifoldModule):
 
     def __init__(self, manifold: Manifold, *, max_norm: float | str | None = "auto") -> None:
         super().__init__(manifold)
-        if max_norm not in ("auto", None) and (isinstance(max_norm, str) or not max_norm > 0):  # type: ignore[operator]
+        if max_norm not in ("auto", None) and (isinstance(max_norm, str) or not max_norm > 0):
             raise ValueError(f"'max_norm' must be above 0, 'auto' or None, not {max_norm!r}")
         self.max_norm = max_norm
 

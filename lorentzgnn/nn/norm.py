@@ -38,9 +38,8 @@ class HyperLayerNorm(ManifoldModule):
         """Map points to points."""
         check_points(self, self.manifold, x, self.in_channels)
         space = self.manifold.space(x)
-        return self.manifold.from_space(
-            F.layer_norm(space, self.weight.shape, self.weight, self.bias, self.eps)
-        )
+        weight, bias = self.weight.to(space.dtype), self.bias.to(space.dtype)
+        return self.manifold.from_space(F.layer_norm(space, weight.shape, weight, bias, self.eps))
 
 
 def _recenter(geometry: Geometry, center: Row, x: Row, gain: Row, shift: Row) -> Row:

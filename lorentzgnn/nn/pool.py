@@ -53,6 +53,7 @@ def global_centroid_pool(
         manifold: Where the points lie.
         size: The number of graphs.
     """
+    manifold = resolve_manifold(manifold)
     check_points(global_centroid_pool, manifold, x)
     h = manifold.lift(x, torch.float64)
     total = h.sum(-2, keepdim=True) if batch is None else scatter(h, batch, -2, size, "sum")

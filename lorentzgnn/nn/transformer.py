@@ -102,7 +102,7 @@ class HyperTransformerLayer(ManifoldModule):
             raise ValueError("'x' must be [nodes, coordinates], and 'batch' have one entry a node")
         if batch is not None and batch_size is None:
             batch_size = int(batch.max()) + 1 if len(batch) else 0
-        elif batch is not None:
+        elif batch is not None and batch_size is not None:
             require((batch < batch_size).all(), "'batch' names more graphs than 'batch_size'")
         query, key = (_positive(manifold.space(lin(x)).double()) for lin in (self.query, self.key))
         values = self.value(x)

@@ -185,3 +185,10 @@ def test_it_can_be_explained():
 def test_a_bad_argument_is_named(mistake):
     with pytest.raises(ValueError, match=f"'{next(iter(mistake))}'"):
         HyperGNN(**{"in_channels": 4, "hidden_channels": 4, "num_layers": 2, **mistake})
+
+
+@pytest.mark.parametrize("head", ["mlr", "prototype", "linear"])
+def test_bfloat16_weights(head):
+    model, x = HyperGNN(WIDTH, WIDTH, 2, 3, head=head), features()
+    expected = model(x, EDGES)
+    assert_near(model.bfloat16()(x.bfloat16(), EDGES), expected, 0.05)

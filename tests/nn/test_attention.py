@@ -1,5 +1,7 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch_geometric.explain.algorithm.utils import set_masks
 
 from lorentzgnn import Lorentz, nn
@@ -156,3 +158,20 @@ def test_transformer_memory_is_linear(batch):
         Lorentz().from_euclidean(features(3000)),
     )
     assert largest_saved(lambda: layer(x, batch)) < 3000 * 20
+
+
+def test_one_feature_for_each_edge():
+    conv = nn.HyperAttentionConv(WIDTH, WIDTH, Lorentz(), edge_dim=1)
+    x, signed, weight = Lorentz().from_euclidean(features()), torch.randn(10), weights()
+    assert torch.equal(conv(x, EDGES, signed), conv(x, EDGES, edge_attr=signed[:, None]))
+    with_column = conv(x, EDGES, weight[:, None], edge_attr=signed)
+    assert torch.equal(with_column, conv(x, EDGES, weight, edge_attr=signed))
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=5))
+def test_transformer_on_any_batch_equals_its_graphs_joined(sizes):
+    torch.manual_seed(sum(sizes))
+    layer = nn.HyperTransformerLayer(WIDTH, Lorentz(), heads=2)
+    x = Lorentz().from_euclidean(features(sum(sizes)))
+    out = layer(x, torch.repeat_interleave(torch.tensor(sizes)), len(sizes))
+    assert_near(out, torch.cat([layer(graph) for graph in x.split(sizes)]))

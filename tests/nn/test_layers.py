@@ -127,6 +127,10 @@ def test_pooling_a_single_graph(manifold):
     assert_near(nn.global_centroid_pool(x, None, manifold), manifold.centroid(x)[None])
 
 
+def test_pooling_takes_a_manifold_by_name():
+    assert_near(nn.global_centroid_pool(torch.eye(4), None, "euclidean"), torch.ones(1, 4) / 4)
+
+
 def test_batch_norm_learns_the_batch_statistics(manifold):
     layer = shaken(nn.HyperBatchNorm(WIDTH, manifold, momentum=0.5))
     x = manifold.from_euclidean(features() + 1)

@@ -143,7 +143,7 @@ def test_a_prepared_graph_is_not_read_on_the_torch_path(name, monkeypatch):
         step(layer, inputs)
         with torch.profiler.profile() as profile:
             step(layer, inputs)
-    reads = {"aten::item", "aten::_local_scalar_dense", "aten::nonzero", "aten::equal"}
+    reads = {"aten::item", "aten::is_nonzero", "aten::nonzero", "aten::equal"}
     outer = [e for e in profile.events() if e.name in reads]
     outer = [e for e in outer if not (e.cpu_parent and e.cpu_parent.name.startswith("aten::"))]
     assert not [e.name for e in outer]
@@ -192,3 +192,14 @@ def test_every_public_layer_is_in_the_catalog():
     layers = [make_layer(name, Lorentz()) for name in LAYERS]
     covered = {type(module).__name__ for layer in layers for module in layer.modules()}
     assert set(nn.__all__) - covered == {"global_centroid_pool", "share_manifold"}
+
+
+@pytest.mark.parametrize("name", [name for name in LAYERS if name != "space-wise"])  # torch's PReLU
+def test_bfloat16_parameters_give_float32_points(name, manifold, plain_torch):
+    manifold = make_manifold(manifold.name.lower(), learnable=False)
+    layer, inputs = make_layer(name, manifold), Inputs.draw()
+    expected, out = layer(inputs), layer.bfloat16()(inputs)
+    assert_near(out, expected, 0.05)
+    if layer.gives_points:
+        assert out.dtype == torch.float32
+        assert_on_manifold(out, manifold)

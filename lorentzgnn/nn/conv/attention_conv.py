@@ -118,8 +118,8 @@ class HyperAttentionConv(HyperAgg):
         Args:
             x: Points, or a pair (sources, targets).
             edge_index: The edges, in any format.
-            edge_weight: Multiplies each edge's attention. With ``edge_dim``, a 2-D tensor here is
-                taken as ``edge_attr``, as ``GATConv`` takes it.
+            edge_weight: Multiplies each edge's attention. With ``edge_dim`` and no ``edge_attr``,
+                it is taken as the edges' features, as in ``GATConv``.
             size: The numbers of sources and targets.
             edge_attr: The edges' features.
             return_attention_weights: Also return ``(edge_index, alpha)``: the edges as given,
@@ -127,7 +127,7 @@ class HyperAttentionConv(HyperAgg):
                 ``[edges, heads]``, which sum to 1 at each target.
         """
         manifold = self.manifold
-        if self.lin_edge is not None and edge_weight is not None and edge_weight.dim() == 2:
+        if self.lin_edge is not None and edge_attr is None:
             edge_weight, edge_attr = edge_attr, edge_weight
         source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
         if target is None:

@@ -92,7 +92,7 @@ class HyperAgg(MessagePassing):
                 )
         sources, targets = size or (None, None)
         if isinstance(x, Tensor) and targets not in (None, len(x)):
-            target = None if targets > len(x) else x[:targets]  # type: ignore[operator]
+            target = None if targets > len(x) else x[:targets]
         flip = self.flow == "target_to_source"
         if target is None and targets is None:
             is_matrix = isinstance(edge_index, Tensor) and edge_index.layout != torch.strided
@@ -155,18 +155,17 @@ class HyperAgg(MessagePassing):
         self, graph: Graph, h: Tensor, own: Tensor | None, weight: Tensor | None, add_own: bool
     ) -> Tensor:
         """The weighted sum of the sources' rows ``h`` at each target, plus its ``own`` row."""
-        add_own = add_own and own is not None
+        root = own if add_own else None
         if self.is_fused:
-            loops = add_own and own is h
-            total = spmm(graph, h, weight, loops=loops)
-            return total + own if add_own and not loops else total
+            total = spmm(graph, h, weight, loops=root is h)
+            return total if root is None or root is h else total + root
         edge_index, x = graph.edge_index.long(), (h, own)
         size = (graph.num_sources, graph.num_targets)
         if self.flow == "target_to_source":  # PyG then reads each pair the other way round
             edge_index, x, size = edge_index.flip(0), x[::-1], size[::-1]  # type: ignore[assignment]
         weight = h.new_ones(graph.num_edges) if weight is None else weight.to(h.dtype)
         total = self.propagate(edge_index, x=x, edge_weight=weight, size=size)
-        return total + own if add_own else total
+        return total if root is None else total + root
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         """What a source sends: its lifted point, times the edge's weight (1 if none is given)."""
