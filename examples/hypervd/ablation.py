@@ -51,6 +51,7 @@ class Ablation:
         """Finish every run, write the tables and figures, and return the tables as text."""
         tables = self._possible(tables)
         variants = [variant for table in tables for variant in paper.TABLES[table]]
+        self._require_true_names(variants)
         planned = {}
         for seed in self.seeds:
             for variant in variants:
@@ -82,6 +83,13 @@ class Ablation:
         if skipped:
             logger.warning("no audio, so skipping %s", skipped)
         return possible
+
+    def _require_true_names(self, variants: Sequence[Variant]) -> None:
+        """A row named "Detour" must not turn out to have run another fusion."""
+        base, released = Settings.of(self.base).values(), Settings.of({}).values()
+        for name in (name for variant in variants for name in variant.changes):
+            if base[name] != released[name]:
+                raise InputError(f"the tables vary {name}, so it cannot be set; narrow --tables")
 
     def _run_of(self, variant: Variant, seed: int) -> Run:
         name = "_".join(f"{key}-{value}".lower() for key, value in variant.changes.items())

@@ -42,6 +42,12 @@ class Catalog:
                 problems.errors.append(f"{source}: {video.name!r} is in both splits, {splits}")
             elif first is not video:
                 problems.errors.append(f"{source}: a repeated name, {video.name!r}")
+        trained_on = {v.visual_files: v.name for v in videos if v.split == "train"}
+        problems.warnings += [
+            f"{source}: {video.name!r} has the features of {name!r}, so it is in both splits"
+            for video in videos
+            if video.split in ("val", "test") and (name := trained_on.get(video.visual_files))
+        ]
         return cls(source, videos)
 
     @property

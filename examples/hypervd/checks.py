@@ -116,15 +116,14 @@ def has_ground_truth(videos: list[Video]) -> bool:
     return any(video.intervals for video in videos)
 
 
-def check_everything(catalog: Catalog, problems: Problems) -> None:
-    inspect_features(catalog, problems, all_values=True)
+def check_splits(catalog: Catalog, problems: Problems) -> None:
+    """Training needs its labels. A test set may have no annotations, but not just some."""
     check_labels(catalog.split("train", "val"), catalog.source, problems)
     test = catalog.split("test")
     if has_ground_truth(test):
         check_ground_truth(test, catalog.source, problems)
-        return
-    check_labels(test, catalog.source, problems)
-    if violent := sum(video.label == 1 for video in test):
+    elif unknown := sum(video.label != 0 for video in test):
         problems.warnings.append(
-            f"{catalog.source}: none of the {violent} violent test videos has an annotation"
+            f"{catalog.source}: {unknown} test videos are violent or of unknown label, "
+            "and none has an annotation; give --annotations to evaluate them"
         )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lorentzgnn_hypervd.annotations import annotate
 from lorentzgnn_hypervd.catalog import Catalog, find_annotations
-from lorentzgnn_hypervd.checks import check_everything, inspect_features, require_measurable
+from lorentzgnn_hypervd.checks import check_splits, inspect_features, require_measurable
 from lorentzgnn_hypervd.errors import InputError, Problems, logger
 from lorentzgnn_hypervd.files import require_unused
 from lorentzgnn_hypervd.run import Run
@@ -36,7 +36,8 @@ _DEMO_SETTINGS = {"recipe": "tuned", "hidden": 128, "width": 64, "batch_size": 3
 def check(args: Namespace) -> int:
     problems = Problems()
     catalog = _read_catalog(args, _timing(args, Timing()), problems)
-    check_everything(catalog, problems)
+    inspect_features(catalog, problems, all_values=True)
+    check_splits(catalog, problems)
     found = problems.errors + problems.warnings
     print(*found, f"{_describe(catalog)}: {len(found) or 'no'} problem(s)", sep="\n")
     return int(bool(found))
@@ -152,13 +153,13 @@ def _read_catalog(args: Namespace, timing: Timing, problems: Problems) -> Catalo
 
 
 def _training_catalog(args: Namespace, settings: Settings) -> Catalog:
-    from lorentzgnn_hypervd.experiment import check_for_training
-
     problems = Problems()
     catalog = _read_catalog(args, settings.timing, problems)
     if not settings.train.audio:
         catalog.drop_audio()
-    check_for_training(catalog, problems)
+    inspect_features(catalog, problems)
+    check_splits(catalog, problems)
+    problems.settle()
     logger.info("%s", _describe(catalog))
     return catalog
 
@@ -232,4 +233,4 @@ def _print_result(run: Run, catalog: Catalog, result: dict[str, Any]) -> None:
     if result["test"]:
         print(f"test set of {catalog.title}: {format_metrics(result['test'])}")
     elif run.scores_file.exists():
-        print(f"{run.scores_file} holds the test scores; to evaluate them, give --annotations")
+        print(f"{run.scores_file} holds the test scores, which were not evaluated")

@@ -1,10 +1,12 @@
 """Pictures of the features that models give to test snippets: t-SNE and CO-SNE."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from sklearn.manifold import TSNE
 from torch import Tensor
 
@@ -18,6 +20,7 @@ from lorentzgnn_hypervd.video import Video
 
 POINTS = 600
 _VIDEOS_PER_LABEL = 60
+_COLORS = {"normal": BLUE, "violent": RED}
 
 
 class SnippetSample:
@@ -45,30 +48,40 @@ class SnippetSample:
         return torch.cat(features)[self.rows]
 
     def tsne(self, models: Mapping[str, HyperVD], title: str = "") -> Figure:
-        figure, axes = grid(len(models), 3, 10 / max(2.5, len(models)), title)
-        perplexity = min(30, (len(self.rows) - 1) / 3)
-        for ax, (name, model) in zip(axes, models.items(), strict=True):
+        def draw(ax: Axes, model: HyperVD, colors: np.ndarray) -> None:
+            perplexity = min(30, (len(self.rows) - 1) / 3)
             tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
             points = tsne.fit_transform(self.features(model).numpy())
-            for label, color, rows in self._groups():
-                ax.scatter(*points[rows].T, s=9, color=color, alpha=0.7, linewidths=0, label=label)
-            ax.set(title=name, xticks=[], yticks=[])
-            ax.spines[:].set_visible(False)
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        return figure
+            ax.scatter(*points.T, s=9, color=colors, linewidths=0)
+            ax.set(xticks=[], yticks=[])
+            ax.spines[:].set(visible=True, color="0.8")
+
+        return self._panels(models, title, draw)
 
     def cosne(self, models: Mapping[str, HyperVD], title: str = "") -> Figure:
-        figure, axes = grid(len(models), 3, 10 / max(2.2, len(models)), title)
-        for ax, (name, model) in zip(axes, models.items(), strict=True):
+        def draw(ax: Axes, model: HyperVD, colors: np.ndarray) -> None:
             # In units of the radius of curvature, every geometry has c = 1.
             curvature = 1.0 if model.manifold.is_flat else float(model.manifold.c.detach())
             vectors = self.features(model).double() * curvature**0.5
             points = Lorentz().from_euclidean(vectors)
             norms = torch.tanh(vectors.norm(dim=-1) / 2)
             layout = cosne(Lorentz().cdist(points, points), norms=norms)
-            plot_disk(layout, Poincare(), color=np.where(self.violent, "violent", "normal"), ax=ax)
-            ax.set_title(name)
-        return figure
+            for color in _COLORS.values():
+                plot_disk(layout[colors == color], Poincare(), color=color, ax=ax)
 
-    def _groups(self) -> list[tuple[str, str, np.ndarray]]:
-        return [("normal", BLUE, ~self.violent), ("violent", RED, self.violent)]
+        return self._panels(models, title, draw)
+
+    def _panels(
+        self,
+        models: Mapping[str, HyperVD],
+        title: str,
+        draw: Callable[[Axes, HyperVD, np.ndarray], None],
+    ) -> Figure:
+        figure, axes = grid(len(models), 3, 10 / max(2.3, len(models)), title)
+        colors = np.where(self.violent, _COLORS["violent"], _COLORS["normal"])
+        for ax, (name, model) in zip(axes, models.items(), strict=True):
+            draw(ax, model, colors)
+            ax.set_title(name)
+        handles = [Patch(color=color, label=label) for label, color in _COLORS.items()]
+        figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False)
+        return figure

@@ -6,12 +6,9 @@ from typing import Any
 
 from lorentzgnn_hypervd.catalog import Catalog
 from lorentzgnn_hypervd.checks import (
-    check_ground_truth,
-    check_labels,
     has_ground_truth,
-    inspect_features,
 )
-from lorentzgnn_hypervd.errors import InputError, Problems
+from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.files import PARTIAL_SUFFIX, read_json, require_unused, write_json
 from lorentzgnn_hypervd.metrics import Frames
 from lorentzgnn_hypervd.run import Run
@@ -34,14 +31,6 @@ def settings_for(run: Run, asked: dict[str, Any], *, resume: bool) -> Settings:
         if asked.get(name, value) != value:
             raise InputError(f"{run.folder}: was started with {name} {value}, not {asked[name]}")
     return settings
-
-
-def check_for_training(catalog: Catalog, problems: Problems) -> None:
-    inspect_features(catalog, problems)
-    check_labels(catalog.split("train", "val"), catalog.source, problems)
-    if has_ground_truth(catalog.split("test")):
-        check_ground_truth(catalog.split("test"), catalog.source, problems)
-    problems.settle()
 
 
 def fit_to_data(settings: Settings, catalog: Catalog) -> Settings:

@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from lorentzgnn_hypervd.errors import InputError
 
 MAX_SNIPPETS = 1_000_000
+MAX_CROPS = 20
 _BLOCK_ROWS = 4096
 
 
@@ -80,6 +81,8 @@ def open_streams(path: Path) -> list[Stream]:
         raise InputError(f"{path}: the array is empty, of shape {list(shape)}")
     if shape[0] > MAX_SNIPPETS:
         raise InputError(f"{path}: {shape[0]:,} snippets; the limit is {MAX_SNIPPETS:,} a video")
+    if len(shape) == 3 and shape[1] > MAX_CROPS:
+        raise InputError(f"{path}: {shape[1]} crops; the order of the axes must be [T, crops, D]")
     if size < (needed := len(header) + math.prod(shape) * dtype.itemsize):
         raise InputError(f"{path}: truncated, at {size:,} of {needed:,} bytes")
     order: Literal["C", "F"] = "F" if fortran_order else "C"

@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from lorentzgnn_hypervd.checkpoint import Checkpoint
+from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.loader import Batch, Sample, load_batches, whole_crops
 from lorentzgnn_hypervd.loss import mil_loss
 from lorentzgnn_hypervd.model import HyperVD
@@ -72,6 +73,8 @@ class Trainer:
             self._restore(Checkpoint.read(run.last_file))
         elif settings.model.input_std:
             self._fit_inputs()
+        if len(set(runtime.gather(len(self.history)))) > 1:
+            raise InputError(f"{run.folder}: to resume, every machine must see this same folder")
         self.replica: nn.Module = self.model
         if runtime.processes > 1:
             self.replica = DistributedDataParallel(self.model, broadcast_buffers=False)

@@ -134,6 +134,7 @@ FAULTS = {
     "streams of different lengths: 7 snippets": lambda path: np.save(path, np.load(path)[:7]),
     "the array is empty": lambda path: np.save(path, np.load(path)[:0]),
     "neither [T, D]": lambda path: np.save(path, np.load(path)[0]),
+    "must be [T, crops, D]": lambda path: np.save(path, np.stack([np.load(path)] * 5)),
     "the limit is 1,000,000": lambda path: np.save(path, np.zeros((1_000_001, 1), np.int8)),
     "pickled": lambda path: np.save(path, np.array([[RunsCode(path.parent / "ran")]])),
 }
@@ -154,6 +155,13 @@ def test_streams_of_different_lengths_give_both(hypervd, tmp_path):
     np.save(tmp_path / "a.npy", np.ones((32, 128)))
     (tmp_path / "manifest.csv").write_text("video,visual,audio\nx,v.npy,a.npy")
     assert "32 snippets here, 112 in" in hypervd("check", tmp_path).out
+
+
+def test_check_finds_one_file_under_two_names_in_two_splits(hypervd, tmp_path):
+    np.save(tmp_path / "v.npy", np.ones((3, 4)))
+    rows = "video,split,label,visual\na,train,0,v.npy\nb,test,0,v.npy"
+    (tmp_path / "manifest.csv").write_text(rows)
+    assert "'b' has the features of 'a'" in hypervd("check", tmp_path).out
 
 
 def test_large_data_has_its_values_checked_as_it_is_read(hypervd, own_data, tmp_path, monkeypatch):

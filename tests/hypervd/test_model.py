@@ -151,6 +151,13 @@ def test_each_constant_changes_the_logits(change):
     assert (model(*batch) - changed(*batch)).abs().max() > 1e-4
 
 
+def test_the_logits_are_the_mean_of_the_branches():
+    model, batch = HyperVD(**SMALL).eval(), packed([9, 4], 12, 4)
+    similarity, temporal = model(*batch, per_branch=True)
+    assert not torch.allclose(similarity, temporal)
+    torch.testing.assert_close((similarity + temporal) / 2, model(*batch))
+
+
 def test_a_long_video_is_scored_in_blocks_with_the_same_result():
     model, batch = HyperVD(**SMALL, branches="temporal").eval(), packed([5000], 12, 4)
     with torch.no_grad():

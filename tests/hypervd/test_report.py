@@ -74,6 +74,7 @@ def test_ablate_fills_the_tables_and_resumes(hypervd, data, tmp_path, monkeypatc
 def test_ablate_refuses_at_once_what_it_could_not_finish(hypervd, own_data, tmp_path):
     options = "ablate", own_data, "--out", tmp_path / "out", *TINY
     assert "has no audio" in hypervd(*options, "--no-audio", "--tables", "fusion").error()
+    assert "the tables vary width" in hypervd(*options).error()
     (own_data / "annotations.txt").unlink()
     assert "has no annotation" in hypervd(*options).error()
     assert not (tmp_path / "out").exists()

@@ -23,7 +23,9 @@ def test_a_very_long_video_and_a_frozen_one_fit_in_2_gb(xd, tmp_path):
     real = stand_in.real_videos(xd)
     for stream, part in (("visual", 0), ("audio", "vggish")):
         rows = np.concatenate([np.load(stand_in.file_of(xd / "features", *v, part)) for v in real])
-        np.save(tmp_path / f"long-{stream}.npy", rows[np.arange(100_000) % len(rows)])
+        # Blends of three real snippets, as plain repeats would make it a second frozen video.
+        blends = np.random.default_rng(0).integers(len(rows), size=(3, 100_000))
+        np.save(tmp_path / f"long-{stream}.npy", sum(rows[chosen] for chosen in blends) / 3)
         # A dense float32 graph of this picture would take 2.3 GB.
         np.save(tmp_path / f"frozen-{stream}.npy", rows[[0] * 24_000])
     lines = [f"{name},{name}-visual.npy,{name}-audio.npy" for name in ("long", "frozen")]

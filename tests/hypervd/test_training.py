@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -162,6 +163,25 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_epoch(train,
     assert "not finite in epoch 2" in train().error()
     assert len(read_rows(out / "metrics.csv")) == 1
     assert_same_weights(out, out)  # both load, so both are finite
+
+
+def test_a_run_that_diverges_ends_in_one_line(train):
+    assert "not finite" in train("--lr", 1e30).error()
+
+
+def test_the_tuned_recipe_ignores_the_scale_and_offset_of_features(
+    hypervd, data, own_data, tmp_path
+):
+    for path in own_data.rglob("*.npy"):
+        np.save(path, 64 * np.load(path) + 8)
+    scores = []
+    for name, source in (("plain", data), ("moved", own_data)):
+        options = "--out", tmp_path / name, "--recipe", "tuned", "--epochs", 1, *TINY
+        assert "10/10" in hypervd("train", source, *options).err  # 50 crops fill only 2 steps
+        scores.append(
+            [float(row["score"]) for row in read_rows(tmp_path / name / "test_scores.csv")]
+        )
+    assert scores[0] == pytest.approx(scores[1], rel=1e-3)
 
 
 def test_two_processes_agree_with_one(hypervd, data, out, tmp_path):
