@@ -87,7 +87,7 @@ def main(argv: list[str] | None = None) -> None:
     samples = [sample(radius, args.samples) for radius in radii]
     figure = Figure(figsize=(10, 3.6), layout="constrained")
     figure.suptitle(
-        f"Worst float32 error over {args.samples} synthetic steps of length {STEP} (c = 1, width {WIDTH})"
+        f"Worst float32 error of {args.samples} synthetic steps of length {STEP}, width {WIDTH}"
     )
     for axes, (op, error) in zip(figure.subplots(1, 3, sharey=True), ERRORS.items(), strict=True):
         for name, manifold in (("lorentzgnn", Lorentz()), ("geoopt", geoopt.Lorentz())):

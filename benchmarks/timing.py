@@ -50,7 +50,7 @@ def peak_megabytes(work: Work, device: torch.device) -> float:
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run:
         work()
-    events = run.profiler.kineto_results.events()  # type: ignore[union-attr]
+    events = run.profiler.kineto_results.events()
     changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
     return max(itertools.accumulate((size for _, size in changes), initial=0)) / 1e6
 

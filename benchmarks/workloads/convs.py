@@ -99,7 +99,7 @@ def _batches(data: Path, name: str, size: int, width: int) -> dict[str, Call]:
     with torch.device("cpu"):
         loader = DataLoader(graphs.small_graphs(data, name), size, drop_last=True)
         batches = [(batch.edge_index, batch.num_nodes) for batch in itertools.islice(loader, 4)]
-    return changing([partial(tuple, batch) for batch in batches], width)  # type: ignore[misc]
+    return changing([partial(tuple, batch) for batch in batches], width)
 
 
 def dense(batch: int, nodes: int, width: int, density: float) -> dict[str, Call]:

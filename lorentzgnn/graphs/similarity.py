@@ -1,11 +1,13 @@
 """The graph that links the steps of a sequence that look alike."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
 from ..manifolds import Manifold
@@ -16,18 +18,12 @@ from .packed import PackedOperator
 
 _LISTED = 32  # a row with fewer similar rows lists them; a more crowded one goes tile by tile
 _PAIRS_AT_ONCE = 1 << 18
+_ENTRIES_KEPT = 1 << 22  # of tiles, for the backward pass; more than that are computed again
 _CPU_TILE, _DEVICE_TILE = (256, 2048), (2048, 8192)
 
 
 def _direction(geometry: Any, x: Row) -> Row:
     return with_norm(geometry.space(x), 1.0)
-
-
-def _recomputed(function: Callable[..., Any], *args: Any) -> Any:
-    """Keep only the arguments for the backward pass."""
-    if not torch.is_grad_enabled():
-        return function(*args)
-    return checkpoint(function, *args, use_reentrant=False, preserve_rng_state=False)
 
 
 class SimilarityGraph(PackedOperator):
@@ -36,7 +32,8 @@ class SimilarityGraph(PackedOperator):
     From Peng et al. 2023, "Learning Weakly Supervised Audio-Visual Violence Detection in
     Hyperbolic Space". The matrix is all ones plus :math:`e^g - 1` on the few similar pairs, which
     an exact filter finds. Where nearly all pairs are similar, as in a frozen picture, it goes tile
-    by tile: quadratic in time, still linear in memory. Gradients flow through g to the points.
+    by tile: quadratic in time, still linear in memory, and past four million pairs with first
+    derivatives only. Gradients flow through g to the points.
 
     Args:
         x: ``[N, coordinates]`` points, sequences packed end to end.
@@ -88,8 +85,9 @@ class SimilarityGraph(PackedOperator):
         if pairs.size(1) <= _PAIRS_AT_ONCE:
             excess = self._pair_excess(self._x, pairs)
         else:
+            weigh = partial(checkpoint, self._pair_excess, use_reentrant=False)
             parts = pairs.split(_PAIRS_AT_ONCE, 1)
-            excess = torch.cat([_recomputed(self._pair_excess, self._x, part) for part in parts])
+            excess = torch.cat([weigh(self._x, part) for part in parts])
         both_ways = torch.cat([pairs, pairs.flip(0)], 1)
         return prepare_graph(both_ways, self.size, self.size)[0], excess.repeat(2)
 
@@ -102,15 +100,25 @@ class SimilarityGraph(PackedOperator):
             for columns in later.split(width):
                 yield rows, columns
 
-    def _tile_products(
-        self, x: Tensor, h: Tensor, rows: Tensor, columns: Tensor
-    ) -> tuple[Any, Any]:
-        a, b = x.index_select(0, rows), x.index_select(0, columns)
-        with torch.autocast(x.device.type, enabled=False):
-            g = a @ b.T if self.cosine else (-self.manifold.cdist(a, b)).exp()
+    def _tile(self, rows: Tensor, columns: Tensor, *gathered: Tensor) -> tuple[Tensor, Tensor]:
+        """What one tile adds to its rows and to its columns, from x and h at both."""
+        x_rows, x_columns, h_rows, h_columns = gathered
+        with torch.autocast(rows.device.type, enabled=False):
+            if self.cosine:
+                g = x_rows @ x_columns.T
+            else:
+                g = (-self.manifold.cdist(x_rows, x_columns)).exp()
             linked = (columns > rows[:, None]) & (columns < self._end[rows, None])
-            excess = torch.where(linked, self._excess(g), 0).to(h.dtype)
-            return excess @ h.index_select(0, columns), excess.T @ h.index_select(0, rows)
+            excess = torch.where(linked, self._excess(g), 0).to(h_rows.dtype)
+            return excess @ h_columns, excess.T @ h_rows
+
+    def _crowded_product(self, x: Tensor, h: Tensor) -> Tensor:
+        out = torch.zeros_like(h)
+        for ends in self._tiles():
+            gathered = (z.index_select(0, index) for z in (x, h) for index in ends)
+            for index, part in zip(ends, self._tile(*ends, *gathered), strict=True):
+                out.index_add_(0, index, part)
+        return out
 
     def _apply(self, h: Tensor) -> Tensor:
         h = torch.cat([self._poison.to(h.dtype) + 1, h], 1)  # the first column sums each row
@@ -120,10 +128,41 @@ class SimilarityGraph(PackedOperator):
         out = totals.index_select(0, segment).add_(h, alpha=own)
         if self._pairs is not None:
             out.add_(spmm(self._pairs[0], h, self._pairs[1]))
-        for rows, columns in self._tiles() if len(self._crowded) else ():
-            to_rows, to_columns = _recomputed(self._tile_products, self._x, h, rows, columns)
-            out.index_add_(0, rows, to_rows).index_add_(0, columns, to_columns)
+        if len(self._crowded):
+            if (self._end[self._crowded] - self._crowded).sum() <= _ENTRIES_KEPT:
+                out.add_(self._crowded_product(self._x, h))
+            else:
+                learnt = (p for p in self.manifold.parameters() if p.requires_grad)
+                out.add_(_Retiled.apply(self, self._x, h, *learnt))
         return rowwise(_mean, out).to(h.dtype)
+
+
+class _Retiled(torch.autograd.Function):
+    """The crowded rows' product. It keeps nothing of a tile: the backward pass makes each again."""
+
+    @staticmethod
+    def forward(ctx: Any, graph: SimilarityGraph, x: Tensor, h: Tensor, *_: Tensor) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(x, h)
+        return graph._crowded_product(x, h)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        graph, (x, h) = ctx.graph, ctx.saved_tensors
+        learnt = [p for p in graph.manifold.parameters() if p.requires_grad]
+        totals = [torch.zeros_like(z) for z in (x, h, *learnt)]
+        for ends in graph._tiles():
+            gathered = [z.detach()[index].requires_grad_() for z in (x, h) for index in ends]
+            with torch.enable_grad():
+                parts = graph._tile(*ends, *gathered)
+            seeds = [grad[index] for index in ends]
+            grads = torch.autograd.grad(parts, gathered + learnt, seeds, materialize_grads=True)
+            for k in range(len(gathered)):
+                totals[k // 2].index_add_(0, ends[k % 2], grads[k])
+            for total, part in zip(totals[2:], grads[len(gathered) :], strict=True):
+                total.add_(part)
+        return None, *totals
 
 
 def _mean(h: Row) -> Row:

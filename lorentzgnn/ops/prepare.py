@@ -55,6 +55,8 @@ def prepare_graph(
 
 def sparse_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     """The index tensors of a sparse matrix, and its values."""
+    if torch.compiler.is_compiling():
+        return torch.compiler.disable(_copied_parts)(matrix)
     if matrix.layout == torch.sparse_csr:
         return (matrix.crow_indices(), matrix.col_indices()), matrix.values()
     if matrix.layout == torch.sparse_csc:
@@ -65,6 +67,12 @@ def sparse_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
         matrix = matrix.coalesce()
         return (matrix.indices(),), matrix.values()
     return (matrix._indices(),), matrix._values()
+
+
+def _copied_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
+    """The compiler can take neither a sparse matrix nor a view of one."""
+    parts, values = sparse_parts(matrix)
+    return tuple(part.clone() for part in parts), values.clone()
 
 
 def _plain_edge_index(index: Tensor) -> Tensor:
@@ -98,6 +106,7 @@ def _fingerprint(index: Tensor) -> Hashable:
     return object() if index.is_inference() else index._version
 
 
+@torch._disable_dynamo  # reached when a sparse argument makes the compiler skip a frame
 def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool) -> Graph:
     views = _cache.setdefault(parts[-1].untyped_storage(), {})
     key = (sources, targets, flip, *((p.data_ptr(), p.shape, p.stride(), p.dtype) for p in parts))

@@ -103,7 +103,7 @@ def _matrix(graph: Graph, values: Tensor, transpose: bool) -> Tensor:
     ptr, column, _ = graph.csr(transpose)
     shape = graph.num_rows(transpose), graph.num_rows(not transpose)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
         return torch.sparse_csr_tensor(ptr, column, values, shape, check_invariants=False)
 
 

@@ -27,6 +27,7 @@ def assert_same_with_gradients(got, expected, inputs):
 @pytest.mark.parametrize("kind", ["distance", "cosine"])
 def test_similarity_equals_the_dense_softmax(m, spread, kind, backend, device, monkeypatch):
     monkeypatch.setattr(similarity, "_CPU_TILE", (100, 150))
+    monkeypatch.setattr(similarity, "_ENTRIES_KEPT", 20_000)
     monkeypatch.setattr(similarity, "_PAIRS_AT_ONCE", 1000)
     v = (0.1 + spread * torch.randn(330, 3)).to(device, torch.float64).requires_grad_()
     h = torch.randn(330, 4).to(v).requires_grad_()
@@ -39,6 +40,15 @@ def test_similarity_equals_the_dense_softmax(m, spread, kind, backend, device, m
     adj = SimilarityGraph(x, PTR.to(device), m, similarity=kind)
     got = adj @ h + 0 * v.sum()  # with no similar pair, nothing depends on v
     assert_same_with_gradients(got, dense @ h, (v, h))
+
+
+def test_recomputed_tiles_give_the_curvature_its_gradient(monkeypatch):
+    m, (v, h) = Lorentz(2.0, learnable=True).double(), 0.05 * torch.randn(2, 330, 3).double()
+    kept = SimilarityGraph(m.from_euclidean(v + 1), PTR, m) @ h
+    monkeypatch.setattr(similarity, "_ENTRIES_KEPT", 0)
+    assert_same_with_gradients(
+        SimilarityGraph(m.from_euclidean(v + 1), PTR, m) @ h, kept, [m.log_c]
+    )
 
 
 @pytest.mark.parametrize("threshold", [0.0, 1.0])

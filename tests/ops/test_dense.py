@@ -7,6 +7,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from lorentzgnn.ops import dropout, linear, torch_kernels
+from lorentzgnn.ops.matmul import exact_matmul
 from lorentzgnn.ops.pairwise import scaled_cdist
 from lorentzgnn.ops.search import close_pairs
 
@@ -84,3 +85,14 @@ def test_linear_equals_float64(layout, device):
     expected = F.linear(x.double(), weight.double(), bias.double()).float()
     results = [(out, *torch.autograd.grad(out, inputs, seed)) for out in (got, expected)]
     assert_close(*results, atol=2e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7, 17), (2, 2, 1000, 41), (0, 4, 3)])
+def test_exact_matmul_rounds_once(shape, backend):
+    x = torch.rand(shape, requires_grad=True)
+    adj = torch.rand(*shape[:-1], shape[-2], requires_grad=True)
+    got, expected = exact_matmul(adj, x), (adj.double() @ x.double()).float()
+    assert_close(got, expected, rtol=2**-23, atol=0)
+    assert_close(
+        *(torch.autograd.grad(out.sum(), (adj, x)) for out in (got, expected)), rtol=1e-5, atol=0
+    )
