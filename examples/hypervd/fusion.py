@@ -9,27 +9,6 @@ from lorentzgnn_hypervd.settings import ModelSettings
 NEGATIVE_SLOPE = 0.01
 
 
-class Standardize(nn.Module):
-    """Centres a stream, and scales all of it alike to a given RMS deviation."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, width: int, std: float) -> None:
-        super().__init__()
-        self.std = std
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(()))
-
-    def fit(self, x: Tensor) -> None:
-        variance, self.mean = torch.var_mean(x, dim=0, correction=0)
-        if variance.any():
-            self.scale = self.std / variance.mean().sqrt()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.addcmul(-self.scale * self.mean, x, self.scale)
-
-
 class Perceptron(nn.Module):
     """Linear layers, each followed by LeakyReLU and dropout."""
 

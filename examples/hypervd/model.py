@@ -15,7 +15,8 @@ from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
 from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
 from lorentzgnn_hypervd.checkpoint import Checkpoint
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.fusion import FUSIONS, NEGATIVE_SLOPE, Standardize
+from lorentzgnn_hypervd.fusion import FUSIONS, NEGATIVE_SLOPE
+from lorentzgnn_hypervd.inputs import InputMap, continues
 from lorentzgnn_hypervd.settings import ModelSettings
 
 MAX_NORM = 10.0
@@ -54,11 +55,10 @@ class HyperVD(nn.Module):
         else:
             curved = Lorentz if s.geometry == "lorentz" else Poincare
             self.manifold = curved(s.curvature, learnable=s.learn_curvature)
-        self.standardize_visual, self.standardize_audio = (
-            Standardize(width, s.input_std) if s.input_std and width else nn.Identity()
-            for width in (s.visual_dim, s.audio_dim)
-        )
-        self.fusion = FUSIONS[s.fusion](s)
+        self.visual_map = InputMap(s.visual_dim, s.input_std, root=s.root, motion=s.motion)
+        self.audio_map = InputMap(s.audio_dim, s.input_std if s.audio_dim else 0)
+        mapped = dataclasses.replace(s, visual_dim=self.visual_map.out_channels)
+        self.fusion = FUSIONS[s.fusion](mapped)
         self.to_manifold = ToManifold(self.manifold, max_norm=MAX_NORM)
 
         names = ["similarity", "temporal"] if s.branches == "both" else [s.branches]
@@ -102,11 +102,11 @@ class HyperVD(nn.Module):
             raise InputError(f"{checkpoint.path}: the weights do not fit: {cause}") from None
         return model.eval()
 
-    def fit_inputs(self, visual: Tensor, audio: Tensor | None) -> None:
-        """With ``input_std``, take each stream's mean and scale from these training rows."""
-        for module, rows in ((self.standardize_visual, visual), (self.standardize_audio, audio)):
-            if isinstance(module, Standardize) and rows is not None:
-                module.fit(rows)
+    def fit_inputs(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> None:
+        """With ``input_std``, take each stream's mean and scale from these training videos."""
+        for input_map, rows in ((self.visual_map, visual), (self.audio_map, audio)):
+            if input_map.std and rows is not None:
+                input_map.fit(rows, continues(ptr, len(rows)))
 
     def forward(
         self, visual: Tensor, audio: Tensor | None, ptr: Tensor, *, per_branch: bool = False
@@ -125,7 +125,7 @@ class HyperVD(nn.Module):
 
     def encode(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> list[Tensor]:
         """Each branch's output: a point on the manifold for every snippet."""
-        points = self._embed(visual, self._check_input(visual, audio))
+        points = self._embed(visual, self._check_input(visual, audio, ptr), ptr)
         outputs = []
         for name, convs in self.branches.items():
             x, graph = points, self._make_graph(name, points, ptr)
@@ -134,14 +134,20 @@ class HyperVD(nn.Module):
             outputs.append(x)
         return outputs
 
-    def _embed(self, visual: Tensor, audio: Tensor | None) -> Tensor:
-        if torch.is_grad_enabled() or visual.is_cuda or len(visual) <= _FUSION_BLOCK_ROWS:
-            fused = self.fusion(self.standardize_visual(visual), self.standardize_audio(audio))
-            return self.to_manifold(fused)
+    def _embed(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor:
+        linked = continues(ptr.to(visual.device), len(visual))
+
+        def embed_block(start: int, stop: int) -> Tensor:
+            first = max(start - 1, 0)  # the changes over time need a row more on either side
+            mapped = self.visual_map(visual[first : stop + 1], linked[first : stop + 1])
+            sound = None if audio is None else self.audio_map(audio[start:stop], linked[start:stop])
+            return self.to_manifold(self.fusion(mapped[start - first : stop - first], sound))
+
         # With nothing to keep for a backward pass, the wide hidden layer can stay in the cache.
-        blocks = visual.split(_FUSION_BLOCK_ROWS)
-        audio_blocks = [None] * len(blocks) if audio is None else audio.split(_FUSION_BLOCK_ROWS)
-        return torch.cat(list(map(self._embed, blocks, audio_blocks)))
+        size = _FUSION_BLOCK_ROWS
+        if torch.is_grad_enabled() or visual.is_cuda or len(visual) <= size:
+            return embed_block(0, len(visual))
+        return torch.cat([embed_block(at, at + size) for at in range(0, len(visual), size)])
 
     def _make_graph(self, name: str, x: Tensor, ptr: Tensor) -> SimilarityGraph | TemporalGraph:
         s = self.settings
@@ -152,11 +158,13 @@ class HyperVD(nn.Module):
         bandwidth = s.bandwidth if self.log_bandwidth is None else self.log_bandwidth.exp()
         return TemporalGraph(ptr, bandwidth=bandwidth, gamma=s.gamma)
 
-    def _check_input(self, visual: Tensor, audio: Tensor | None) -> Tensor | None:
+    def _check_input(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor | None:
         """Return the audio that the model uses."""
         s = self.settings
         if visual.dim() != 2 or visual.size(1) != s.visual_dim:
             raise ValueError(f"visual must be [N, {s.visual_dim}], got {list(visual.shape)}")
+        if ptr.dim() != 1 or ptr.min() != 0 or ptr.max() != len(visual):
+            raise ValueError(f"ptr must rise from 0 to the number of rows, {len(visual)}")
         if not s.audio_dim:
             return None
         if audio is None or audio.shape != (len(visual), s.audio_dim):

@@ -53,6 +53,8 @@ class ModelSettings(_Checked):
 
     visual_dim: int = _setting(1024, "width of the visual features", low=1)
     audio_dim: int = _setting(128, "width of the audio features; 0 for none")
+    root: bool = _setting(False, "take the signed square root of the visual features")
+    motion: bool = _setting(False, "append how much each visual feature changes between snippets")
     input_std: float = _setting(0.0, "centre each stream and scale it to this deviation; 0 for raw")
     fusion: str = _setting(
         "detour",
@@ -126,7 +128,11 @@ RECIPES: dict[str, dict[str, Any]] = {
     "text": {"bandwidth": 1.0, "convs": 2, "gate": "norm", "pool": "scores"},
     "tuned": {
         "branch_loss": True,
+        "root": True,
+        "motion": True,
         "input_std": 0.25,
+        "hidden": 256,
+        "max_snippets": 1024,  # thinning would inflate the changes between snippets
         "conv_dropout": 0.0,
         "head_dropout": 0.0,
         "epsilon": 0.5,

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from lorentzgnn_hypervd.checkpoint import Checkpoint
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.loader import Batch, Sample, load_batches, whole_crops
+from lorentzgnn_hypervd.loader import Batch, Clip, Sample, load_batches, whole_crops
 from lorentzgnn_hypervd.loss import mil_loss
 from lorentzgnn_hypervd.model import HyperVD
 from lorentzgnn_hypervd.run import History, Run
@@ -26,7 +26,7 @@ from lorentzgnn_hypervd.settings import ModelSettings, Settings
 from lorentzgnn_hypervd.validation import validate
 from lorentzgnn_hypervd.video import Video
 
-_STATISTICS_SAMPLES, _STATISTICS_SNIPPETS = 2048, 8
+_STATISTICS_VIDEOS, _STATISTICS_SNIPPETS = 512, 32
 
 
 class Shard(NamedTuple):
@@ -44,8 +44,7 @@ def initial_model(settings: ModelSettings, seed: int) -> HyperVD:
 def before_training(trained: HyperVD, seed: int) -> HyperVD:
     """The model that a run with this seed began with."""
     model = initial_model(trained.settings, seed)
-    model.standardize_visual = trained.standardize_visual
-    model.standardize_audio = trained.standardize_audio
+    model.visual_map, model.audio_map = trained.visual_map, trained.audio_map
     return model
 
 
@@ -113,11 +112,15 @@ class Trainer:
         return max(self.history, key=lambda row: (row[measure], -row["val_loss"]))
 
     def _fit_inputs(self) -> None:
-        samples = whole_crops(self.videos, _STATISTICS_SNIPPETS)
-        samples = samples[:: math.ceil(len(samples) / _STATISTICS_SAMPLES)]
+        """From the middle of each video: few rows, but adjacent ones."""
+        samples: list[Sample] = []
+        for index in range(0, len(self.videos), math.ceil(len(self.videos) / _STATISTICS_VIDEOS)):
+            length = min(self.videos[index].snippets, _STATISTICS_SNIPPETS)
+            start = (self.videos[index].snippets - length) // 2
+            samples.append((Clip(index, 0, start, start + length, length),))
         audio, device = self.settings.model.audio_dim > 0, self.runtime.device
         (rows,) = load_batches(self.videos, [samples], audio=audio, device=device, workers=0)
-        self.model.fit_inputs(rows.visual, rows.audio)
+        self.model.fit_inputs(*rows)
 
     def _plan(self, epoch: int) -> list[Shard]:
         """This process's shards for one epoch."""

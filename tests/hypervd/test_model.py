@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.hypervd_dense import dense_logits, dense_loss, pad
 from lorentzgnn_hypervd import HyperVD, InputError, mil_loss
+from lorentzgnn_hypervd.inputs import changes_over_time, continues
 from lorentzgnn_hypervd.paper import TABLES
 from lorentzgnn_hypervd.settings import RECIPES, ModelSettings, pick
 from tests.hypervd.helpers import packed
@@ -158,8 +159,16 @@ def test_the_logits_are_the_mean_of_the_branches():
     torch.testing.assert_close((similarity + temporal) / 2, model(*batch))
 
 
+def test_changes_over_time_stay_within_each_video():
+    x, ptr = torch.tensor([[0.0], [2], [-2], [50], [7], [8]]), torch.tensor([0, 3, 4, 6])
+    assert changes_over_time(x, continues(ptr, 6)).flatten().tolist() == [2, 3, 4, 0, 1, 1]
+
+
 def test_a_long_video_is_scored_in_blocks_with_the_same_result():
-    model, batch = HyperVD(**SMALL, branches="temporal").eval(), packed([5000], 12, 4)
+    model, batch = (
+        HyperVD(**SMALL, branches="temporal", motion=True).eval(),
+        packed([2049, 3000], 12, 4),
+    )
     with torch.no_grad():
         blocked = model(*batch)
     torch.testing.assert_close(blocked, model(*batch), rtol=1e-4, atol=1e-4)
