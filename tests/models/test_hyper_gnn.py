@@ -108,13 +108,20 @@ def test_sixteen_layers_train_with_residuals(manifold, conv):
 
 
 @pytest.mark.parametrize("conv", CONVS)
-def test_an_encoder_of_width_two_fills_the_disk(conv):
-    model = HyperGNN(WIDTH, 2, 2, conv=conv)
-    signs = set()
-    for _ in range(8):
-        model.reset_parameters()
-        signs |= set(map(tuple, model(features(100), EDGES).sign().tolist()))
-    assert signs >= {(1, 1), (1, -1), (-1, 1), (-1, -1)}
+def test_a_trained_encoder_of_width_two_leaves_the_first_quadrant(conv):
+    """A final ReLU would forbid it."""
+    model, (x, edges, _) = HyperGNN(WIDTH, 2, 2, conv=conv), branches()
+    decoder = nn.FermiDiracDecoder(model.manifold)
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(150):
+        points, others = model.encode(x, edges), torch.randint_like(edges, len(x))
+        optimizer.zero_grad()
+        (
+            F.softplus(-decoder(points, edges)) + F.softplus(decoder(points, others))
+        ).mean().backward()
+        optimizer.step()
+    v = model(x, edges)
+    assert (v < 0).any(0).all() and (v > 0).any(0).all()
 
 
 def test_without_a_head_it_gives_tangent_vectors():
@@ -131,7 +138,7 @@ def test_a_conv_class_and_its_arguments():
     model = HyperGNN(WIDTH, WIDTH, 2, 3, conv=nn.HyperAttentionConv, edge_dim=2, scale=1.0)
     attributes = features(EDGES.size(1), 2).requires_grad_()
     model(features(), EDGES, edge_attr=attributes).sum().backward()
-    assert attributes.grad.all()
+    assert attributes.grad[EDGES[0] != EDGES[1]].all()  # node 2's loop only repeats its own point
 
 
 def test_all_layers_share_one_curvature():

@@ -190,7 +190,7 @@ def test_reset_parameters_leaves_the_manifold_alone(name):
 
 def test_every_public_layer_is_in_the_catalog():
     layers = [make_layer(name, Lorentz()) for name in LAYERS]
-    covered = {type(module).__name__ for layer in layers for module in layer.modules()}
+    covered = {cls.__name__ for layer in layers for m in layer.modules() for cls in type(m).mro()}
     assert set(nn.__all__) - covered == {"global_centroid_pool", "share_manifold"}
 
 
@@ -203,3 +203,11 @@ def test_bfloat16_parameters_give_float32_points(name, manifold, plain_torch):
     if layer.gives_points:
         assert out.dtype == torch.float32
         assert_on_manifold(out, manifold)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_compile_with_a_sparse_matrix():
+    torch.compiler.reset()
+    conv, inputs = nn.HyperAgg(Lorentz()), Inputs.draw()
+    x, adj_t = conv.manifold.from_euclidean(inputs.v), inputs.adj.to_sparse_csr()
+    assert_near(torch.compile(conv, backend="eager")(x, adj_t), conv(x, adj_t))
