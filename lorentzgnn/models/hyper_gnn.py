@@ -45,7 +45,8 @@ class HyperGNN(ManifoldModule):
             vectors at the origin.
         manifold: ``'lorentz'``, ``'poincare'``, ``'euclidean'``, or a manifold.
         conv: ``'hyper'``, ``'attention'``, ``'tangent'``, or a class with their arguments.
-        act: The activation, or its name.
+        act: The activation, or its name. ``'auto'`` is ReLU, but ELU below width 4, where a ReLU
+            would fold the points into a wedge.
         dropout: The probability of dropping an input feature, or a coordinate between convs.
         residual: Merge each conv's output with its input. Use it beyond four or so layers.
         norm: ``'layer'``, ``'batch'`` or ``None``, after each conv.
@@ -68,7 +69,7 @@ class HyperGNN(ManifoldModule):
         *,
         manifold: Manifold | str = "lorentz",
         conv: str | Maker = "hyper",
-        act: Activation = "relu",
+        act: Activation = "auto",
         dropout: float = 0.0,
         residual: bool = False,
         norm: str | Maker | None = None,
@@ -82,6 +83,8 @@ class HyperGNN(ManifoldModule):
         self.in_channels, self.hidden_channels = in_channels, hidden_channels
         self.num_layers, self.out_channels = num_layers, out_channels
         space, width, layers = self.manifold, hidden_channels, range(num_layers)
+        if act == "auto":
+            act = "elu" if width < 4 else "relu"
         make_conv, make_head = _choose("conv", conv, _CONVS), _choose("head", head, _HEADS)
 
         self.dropout = nn.FastDropout(dropout)

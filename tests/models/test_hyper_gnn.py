@@ -124,6 +124,14 @@ def test_a_trained_encoder_of_width_two_leaves_the_first_quadrant(conv):
     assert (v < 0).any(0).all() and (v > 0).any(0).all()
 
 
+@pytest.mark.parametrize("conv", CONVS)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_new_encoder_of_width_two_fills_the_disk(conv, seed):
+    torch.manual_seed(seed)
+    v = HyperGNN(4, 2, 2, conv=conv)(torch.randn(400, 4), torch.randint(400, (2, 600)))
+    assert torch.bincount(2 * (v[:, 0] > 0) + (v[:, 1] > 0), minlength=4).min() >= 8
+
+
 def test_without_a_head_it_gives_tangent_vectors():
     model, x = HyperGNN(-1, WIDTH, 2, manifold="poincare"), features()
     assert_near(model.manifold.from_euclidean(model(x, EDGES)), model.encode(x, EDGES))
