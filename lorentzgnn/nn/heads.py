@@ -133,13 +133,14 @@ class FermiDiracDecoder(ManifoldModule):
 
         In place of ``edge_index``, a second set of points scores each row of ``x`` against its own.
         """
-        if isinstance(x, Tensor) and edge_index.is_floating_point():
-            ends = [x, edge_index]
+        paired = isinstance(x, Tensor) and edge_index.is_floating_point()
+        source, target = x if not isinstance(x, Tensor) else (x, edge_index if paired else x)
+        for points in (source,) if target is source else (source, target):
+            check_points(self, self.manifold, points)
+        if paired:
+            dist2 = self.manifold.dist2(source, target)
         elif edge_index.dim() != 2 or len(edge_index) != 2:
             raise ValueError(f"'edge_index' must be [2, links], not {list(edge_index.shape)}")
         else:
-            sides = (x, x) if isinstance(x, Tensor) else x
-            ends = [side.index_select(0, edge_index[k]) for k, side in enumerate(sides)]
-        for points in ends:
-            check_points(self, self.manifold, points)
-        return (self.r - self.manifold.dist2(*ends)) / self.log_t.exp()
+            dist2 = self.manifold.edge_dist(source, target, edge_index).square()
+        return (self.r - dist2) / self.log_t.exp()

@@ -14,8 +14,8 @@ from ...ops import Geometry, Graph, edge_softmax, sddmm, spmm
 from ...ops.rows import Row
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
+from ..precision import lift_for_sum
 from .hyper_agg import HyperAgg, Points, Size
-from .precision import lift_for_sum
 from .sides import Channels, for_both_sides, on_both_sides, split_channels
 
 _MAX_ABOVE_PEAK = 20.0  # only a removed edge gets there; the cap keeps its gradient finite

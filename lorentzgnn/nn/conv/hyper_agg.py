@@ -12,7 +12,7 @@ from ...ops.checks import require_weights
 from ...ops.rowwise import working_dtype
 from ..base import reset_children
 from ..checks import check_points
-from .precision import lift_for_sum
+from ..precision import lift_for_sum
 
 Points = Tensor | tuple[Tensor, Tensor | None]
 Size = tuple[int | None, int | None] | None

@@ -1,6 +1,5 @@
 """The centroid of each neighbourhood, under a dense adjacency or an operator."""
 
-from contextlib import nullcontext
 from typing import Protocol
 
 import torch
@@ -8,9 +7,11 @@ from torch import Tensor
 
 from ...manifolds import Manifold
 from ...ops.checks import require_weights
+from ...ops.matmul import exact_matmul
 from ...ops.rowwise import working_dtype
 from ..base import ManifoldModule
 from ..checks import check_points
+from ..precision import lift_for_sum
 
 
 class Operator(Protocol):
@@ -69,10 +70,15 @@ class DenseHyperAgg(ManifoldModule):
 
     def _sum(self, h: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
         h = h if mask is None else h * mask.bool().unsqueeze(-1)
-        with nullcontext() if h.is_meta else torch.autocast(h.device.type, enabled=False):
-            total = (adj.to(h.dtype) if isinstance(adj, Tensor) else adj) @ h
+        total = exact_matmul(adj, h) if isinstance(adj, Tensor) else adj @ h.double()
         return total + h if self.root_weight else total
 
-    def _centroids(self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
-        total = self._sum(self.manifold.lift(x, torch.float64), adj, mask)
-        return self._or_origin(self.manifold.normalize(total, working_dtype(x)), mask)
+    def _centroids(
+        self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None, fresh: bool = False
+    ) -> Tensor:
+        if isinstance(adj, Tensor):
+            (h,) = lift_for_sum(self.manifold, x, fresh=fresh)
+        else:
+            h = self.manifold.lift(x, torch.float64)
+        out = self.manifold.normalize(self._sum(h, adj, mask), working_dtype(x))
+        return self._or_origin(out, mask)

@@ -40,4 +40,4 @@ class DenseHyperConv(DenseHyperAgg):
 
     def forward(self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None = None) -> Tensor:
         """Map the points, and average each node's neighbourhood."""
-        return self._centroids(self.lin(self._unpadded(x, adj, mask)), adj, mask)
+        return self._centroids(self.lin(self._unpadded(x, adj, mask)), adj, mask, fresh=True)

@@ -47,8 +47,7 @@ class DenseTangentConv(DenseHyperAgg):
         manifold, x = self.manifold, self._unpadded(x, adj, mask)
         if self.at == "origin":
             v = self.lin(x, tangent=True)
-            h = with_mass(manifold, v)
-            total = self._sum(h if isinstance(adj, Tensor) else h.double(), adj, mask)
+            total = self._sum(with_mass(manifold, v), adj, mask)
             return self._or_origin(exp_of_mean(manifold, total, v.dtype), mask)
         if not isinstance(adj, Tensor):
             raise ValueError("at='node' weighs each pair anew, so 'adj' must be a tensor")

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ...manifolds import Manifold
-from ...ops.jit import kernels_apply
+from ..manifolds import Manifold
+from ..ops.jit import kernels_apply
 
 # The CPU kernel adds in float64, so only the rounding of its input and output counts. That moves a
 # centroid by at most 2 eps cosh²(radius), which is 3.4e-5 here.
