@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import warnings
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -63,6 +64,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
     torch.set_num_threads(1)  # so that CPU time measures work, and not threads that wait
+    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
     try:
         if args.docs:
             update_page(PAGE, _stored(args.out or PUBLISHED))

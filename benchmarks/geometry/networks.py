@@ -38,6 +38,7 @@ def _body(
         "num_layers": settings["layers"],
         "out_channels": classes or cell.width,
         "dropout": settings.get("dropout", 0.0),
+        "act": "relu" if cell.width >= 4 else "elu",  # a ReLU would leave a plane one quadrant
     }
     if cell.model == "mlp":
         return MLP(**options, norm=None)
@@ -47,6 +48,8 @@ def _body(
     if cell.model == "gat":
         return GAT(**options, jk=jump, heads=settings["heads"], add_self_loops=False)
     options |= {"out_channels": classes, "residual": settings["skip"]}
+    if classes:
+        options["head"] = settings["head"]
     if cell.model != "tangent":
         scale = settings["gate_scale"]
         options |= {"gate": "norm", "scale": scale} if scale else {"gate": None}

@@ -18,6 +18,8 @@ from .store import Result, write_atomically
 from .tables import model_name, task_name
 from .tuning import Budget, train
 
+_VISIBLE_RADIUS = 4.5  # further out, whole branches shrink to dots on the rim
+
 
 def _save(figure: Figure, path: Path) -> None:
     image = io.BytesIO()
@@ -44,7 +46,7 @@ def plot_scores(results: Iterable[Result], path: Path) -> None:
                 color="tab:gray" if entrant.cell.is_flat else "tab:blue",
             )
         ax.set(xlabel=task_name(task), ylim=(len(entrants) - 0.5, -0.5))
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=3)
         ax.set_title(f"{dataset}, width {width}", fontsize=10, parse_math=False)
     _save(figure, path)
 
@@ -55,11 +57,15 @@ def plot_embeddings(fits: Sequence[tuple[Result, Tensor]], path: Path) -> None:
     figure = Figure(figsize=(3.8 * len(columns), 8), layout="constrained")
     for result, hops in fits:
         cell = result.cell
-        learner = train(cell, hops, result.settings[0], 1, Budget(**result.budget)).learner
+        settings, note = result.settings[0], ""
+        if not cell.is_flat and settings["radius"] > _VISIBLE_RADIUS:
+            settings = settings | {"radius": _VISIBLE_RADIUS}
+            note = f"\n(drawn small; {mean(result.scores):.3f} at full size)"
+        learner, score, _ = train(cell, hops, settings, 1, Budget(**result.budget))
         assert isinstance(learner, DistortionLearner)
         place = cell.is_flat * len(columns) + columns.index(cell.contest) + 1
         ax = figure.add_subplot(2, len(columns), place)
         plot_disk(learner.points, learner.manifold, edge_index=(hops == 1).nonzero().T, ax=ax)
         title = f"{cell.dataset}, width {cell.width}\n{model_name(cell)}"
-        ax.set_title(f"{title}, distortion {result.scores[0]:.3f}", fontsize=10, parse_math=False)
+        ax.set_title(f"{title}, distortion {-score:.3f}{note}", fontsize=10, parse_math=False)
     _save(figure, path)

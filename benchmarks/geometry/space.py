@@ -42,6 +42,8 @@ def _suggest_network(trial: Trial, cell: Cell) -> None:
         trial.suggest_categorical("heads", [1, 2] if cell.width == 2 else [1, 2, 4])
     if cell.model in ("hyper", "attention"):
         trial.suggest_categorical("gate_scale", [None, 3.0, 10.0])
+    if cell.task == "node" and cell.model in ("hyper", "attention", "tangent"):
+        trial.suggest_categorical("head", ["mlr", "prototype"])
     if not cell.is_flat:
         trial.suggest_float("curvature", 0.25, 4, log=True)
 
@@ -75,5 +77,5 @@ def first_trials(cell: Cell) -> list[Settings]:
             (0.02, layers, 1e-8, True, None),
             (0.04, layers, 1e-8, True, 10.0),
         ]
-    shared = {"folds": 6, "heads": 1, "curvature": 1.0}
+    shared = {"folds": 6, "heads": 1, "head": "mlr", "curvature": 1.0}
     return [shared | dict(zip((*names, "gate_scale"), row, strict=True)) for row in recipes]

@@ -36,7 +36,7 @@ def _plain(text: str) -> str:
 
 
 def _number(value: float, metric: str) -> str:
-    return f"{100 * value:.1f}" if metric in ("auc", "accuracy") else f"{value:.3f}"
+    return f"{100 * value:.1f}" if metric in ("auc", "accuracy") else f"{value:.4f}"
 
 
 def format_score(result: Result) -> str:
