@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from lorentzgnn_hypervd.model import HyperVD
     from lorentzgnn_hypervd.runtime import Runtime
 
-_DEMO_SETTINGS = {"recipe": "tuned", "hidden": 128, "width": 64, "batch_size": 32, "lr": 2e-3}
+_DEMO_SETTINGS = {"recipe": "tuned", "width": 64, "batch_size": 32, "lr": 2e-3}
 
 
 def check(args: Namespace) -> int:

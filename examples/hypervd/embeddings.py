@@ -52,7 +52,7 @@ class SnippetSample:
             perplexity = min(30, (len(self.rows) - 1) / 3)
             tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
             points = tsne.fit_transform(self.features(model).numpy())
-            ax.scatter(*points.T, s=9, color=colors, linewidths=0)
+            ax.scatter(points[:, 0], points[:, 1], s=9, color=colors, linewidths=0)
             ax.set(xticks=[], yticks=[])
             ax.spines[:].set(visible=True, color="0.8")
 
