@@ -48,12 +48,12 @@ class Manifold(geoopt.Manifold):
     is_flat: ClassVar[bool] = False
     is_bounded: ClassVar[bool] = False
 
-    log_c: torch.nn.Parameter | None
+    log_c: Any  # a parameter, if c is learnt
     _anchor: Tensor
 
     def __init__(self, c: float, learnable: bool) -> None:
         super().__init__()
-        self._fixed_c = c
+        self._fixed_c, self.is_learnt = c, learnable
         self.log_c = torch.nn.Parameter(torch.tensor(math.log(c))) if learnable else None
         # It follows .to(), and so gives new points their dtype and device.
         self.register_buffer("_anchor", torch.zeros(()), persistent=False)
@@ -61,13 +61,14 @@ class Manifold(geoopt.Manifold):
     @property
     def c(self) -> Tensor:
         """Minus the curvature."""
-        return self._anchor + self._curvature()
+        return self._anchor + self.curvature()
 
-    def _curvature(self) -> Tensor | float:
-        return self._fixed_c if self.log_c is None else bounded_curvature(self.log_c)
+    def curvature(self) -> Tensor | float:
+        """c as it is cheapest to use: a Python float, unless it is learnt."""
+        return bounded_curvature(self.log_c) if self.is_learnt else self._fixed_c
 
     def extra_repr(self) -> str:
-        learnt = "" if self.log_c is None else ", learnable=True"
+        learnt = ", learnable=True" if self.is_learnt else ""
         return "" if self.is_flat else f"c={self.c.item():.4g}{learnt}"
 
     def __repr__(self) -> str:
@@ -89,7 +90,7 @@ class Manifold(geoopt.Manifold):
         See :func:`lorentzgnn.ops.rowwise` for what a formula may do.
         """
         dtype = dtype or working_dtype(*args)
-        bound = self.geometry, dtype == torch.float64, formula, self._curvature()
+        bound = self.geometry, dtype == torch.float64, formula, self.curvature()
         return rowwise(_bind, *bound, *args, dtype=dtype, cancels=cancels)
 
     def _verb(self, name: str, *rows: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -303,7 +304,7 @@ class Manifold(geoopt.Manifold):
         """
         self._check_widths("convert", x)
         flat = self.is_flat or target.is_flat
-        return self.map_rows(_convert, target.geometry, flat, target._curvature(), x)
+        return self.map_rows(_convert, target.geometry, flat, target.curvature(), x)
 
     # New points.
 

@@ -56,7 +56,7 @@ class Lorentz(Hyperbolic):
 
     def features(self, x: Tensor) -> Tensor:
         """What linear layers read: the point, with its time scaled to be 1 at the origin."""
-        return x if self.log_c is None and self._fixed_c == 1 else super().features(x)
+        return x if not self.is_learnt and self._fixed_c == 1 else super().features(x)
 
 
 class Poincare(Hyperbolic):

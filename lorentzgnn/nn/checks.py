@@ -52,11 +52,10 @@ def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int =
         )
     if manifold.is_flat or not _may_look(layer, x) or not x.numel():
         return
-    with torch.no_grad():
-        rows = x.reshape(-1, x.size(-1))
-        sample = rows[:: -(-len(rows) // _SAMPLED_ROWS)]
-        if manifold.map_rows(_is_no_point, sample).any():
-            raise ValueError(f"{name} got rows that are not points on {manifold}. {_CURE}")
+    rows = x.detach() if x.dim() == 2 else x.detach().reshape(-1, x.size(-1))
+    sample = rows[:: -(-rows.size(0) // _SAMPLED_ROWS)].contiguous()
+    if [1.0] in manifold.map_rows(_is_no_point, sample).tolist():
+        raise ValueError(f"{name} got rows that are not points on {manifold}. {_CURE}")
 
 
 def check_channels(name: str, channels: int, lazy: bool = False) -> None:

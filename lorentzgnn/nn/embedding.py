@@ -36,7 +36,7 @@ class HyperEmbedding(ManifoldModule):
     ) -> None:
         super().__init__(manifold)
         check_channels("embedding_dim", embedding_dim)
-        if riemannian and self.manifold.is_bounded and self.manifold.log_c is not None:
+        if riemannian and self.manifold.is_bounded and self.manifold.is_learnt:
             raise ValueError(
                 "As c is learnt the ball's rim would pass over stored points: "
                 "use riemannian=False, or Lorentz"

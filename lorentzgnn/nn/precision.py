@@ -26,5 +26,5 @@ def lift_for_sum(manifold: Manifold, *points: Tensor, fresh: bool = False) -> li
 def _is_near(manifold: Manifold, h: Tensor) -> bool:
     if not h.numel():
         return True
-    latest = h.detach().select(-1, 0).max().item()
-    return manifold.c.item() * latest * latest <= _FLOAT32_UP_TO_COSH**2
+    latest, c = float(h.detach().numpy()[..., 0].max()), manifold.curvature()
+    return (c if isinstance(c, float) else c.item()) * latest * latest <= _FLOAT32_UP_TO_COSH**2

@@ -15,9 +15,9 @@ def can_read(x: Tensor) -> bool:
     return not torch.compiler.is_compiling() and x.is_cpu and not is_transformed() and has_memory(x)
 
 
-def require(condition: Tensor, message: str, error: type[Exception] = ValueError) -> None:
+def require(condition: Tensor | bool, message: str, error: type[Exception] = ValueError) -> None:
     """Raise ``error`` on the CPU; elsewhere, and in compiled code, assert asynchronously."""
-    if can_read(condition):
+    if isinstance(condition, bool) or can_read(condition):
         if not condition:
             raise error(message)
     elif torch.compiler.is_compiling() or not is_transformed():

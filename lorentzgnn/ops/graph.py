@@ -30,7 +30,8 @@ class Graph:
 
     def ends(self, transpose: bool = False) -> tuple[Tensor, Tensor]:
         """Where each edge reads from, and where it writes to."""
-        return self.edge_index[int(transpose)], self.edge_index[1 - int(transpose)]
+        source, target = self.edge_index[0], self.edge_index[1]
+        return (target, source) if transpose else (source, target)
 
     def num_rows(self, transpose: bool = False) -> int:
         """The rows that a product writes."""
@@ -63,10 +64,10 @@ class Graph:
 
 def _sort_on_cpu(column_of: Tensor, row_of: Tensor, rows: int) -> Csr:
     edges = row_of.numel()
-    ptr = row_of.new_zeros(rows + 2)
-    column, edge = row_of.new_zeros(2, edges + sparse_kernels.LOOK_AHEAD)
+    sizes = [rows + 1, 1, edges, sparse_kernels.LOOK_AHEAD, edges]
+    ptr, _, column, _, edge = row_of.new_zeros(sum(sizes)).split_with_sizes(sizes)
     sparse_kernels.counting_sort()(0, 0, ptr, column, edge, row_of, column_of, rows, edges)
-    return Csr(ptr[:-1], column[:edges], edge[:edges])
+    return Csr(ptr, column, edge)
 
 
 def _sort_with_torch(column_of: Tensor, row_of: Tensor, rows: int) -> Csr:

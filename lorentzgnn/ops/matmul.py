@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .jit import dense_kernels, kernels_apply
+from .jit import kernels_apply, matmul_kernels
 from .jit.dispatch import MAX_WIDTH
 
 
@@ -22,10 +22,10 @@ class _ExactMatmul(torch.autograd.Function):
     def forward(ctx: Any, adj: Tensor, x: Tensor) -> Tensor:
         ctx.save_for_backward(adj, x)
         (count, width), out = x.shape[-2:], x.new_empty(x.shape)
-        blocks = -(-count // dense_kernels.MATMUL_ROWS)
+        blocks = -(-count // matmul_kernels.EXACT_ROWS)
         units = x.numel() // (count * width) * blocks
         arguments = adj.contiguous(), x.contiguous(), out, count, blocks
-        dense_kernels.exact_matmul(width)(units, count * width, *arguments)
+        matmul_kernels.exact(width)(units, count * width, *arguments)
         return out
 
     @staticmethod

@@ -121,19 +121,26 @@ def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: boo
     return entry[1]
 
 
+def _all_below(index: Tensor, side: int, size: int) -> Tensor | bool:
+    if not index.numel():
+        return True
+    if index.is_cpu:  # read as unsigned, a negative index is a huge one
+        return bool(index.numpy()[side].view(f"u{index.itemsize}").max() < size)
+    low, high = index[side].aminmax()
+    return (low >= 0) & (high < size)
+
+
 def _checked(index: Tensor, sources: int, targets: int) -> Graph:
     if max(index.size(1) + targets, sources + targets) > MAX_SIZE:
         raise ValueError(f"A graph may have {MAX_SIZE} nodes and edges at most; sample subgraphs")
-    if index.numel():
-        for nodes, size, role in ((index[0], sources, "source"), (index[1], targets, "target")):
-            low, high = nodes.aminmax()
-            require(
-                (low >= 0) & (high < size),
-                f"'edge_index' has a {role} index out of range: there are {size} {role} nodes, "
-                "numbered from 0. Check that it belongs to this 'x'; for a bipartite graph, "
-                "pass x=(x_src, x_dst)",
-                OutOfRange,
-            )
+    for side, (size, role) in enumerate(((sources, "source"), (targets, "target"))):
+        require(
+            _all_below(index, side, size),
+            f"'edge_index' has a {role} index out of range: there are {size} {role} nodes, "
+            "numbered from 0. Check that it belongs to this 'x'; for a bipartite graph, "
+            "pass x=(x_src, x_dst)",
+            OutOfRange,
+        )
     # A copy: the backward pass must see the edges that the forward pass saw.
     own = index.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
     return Graph(own, sources, targets)

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .jit import kernels_apply
-from .jit.dispatch import MAX_WIDTH
-from .jit.row_kernels import backward_kernel, forward_kernel
+from .jit.dispatch import MAX_WIDTH, direct_apply
+from .jit.row_kernels import RowKernel, Signature, backward_kernel, forward_kernel
 
 Formula = Callable[..., Any]
+_CPU = torch.device("cpu")
 _KERNEL_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 
 
@@ -38,101 +41,151 @@ def rowwise(
         dtype: Of the result. By default that of the widest argument, and at least float32.
         cancels: The formula needs float64 inside. The CPU kernel always has that.
     """
-    tensors = [a for a in args if isinstance(a, Tensor)]
-    widest = working_dtype(*tensors)
-    dtype = dtype or widest
-    if not (kernels_apply(*tensors) and all(map(_fits_kernel, tensors))):
-        inside = torch.float64 if cancels or dtype == torch.float64 else widest
-        return _with_torch(formula, args, inside).to(dtype)
-    call = _Call(formula, args, tensors, dtype)
-    if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
-        return _Rowwise.apply(call, *tensors)
+    if not torch.compiler.is_compiling():
+        tensors = [a for a in args if isinstance(a, Tensor)]
+        if kernels_apply(*tensors):
+            return _fused(formula, args, tensors, dtype, cancels)
+    return _unfused(formula, args, dtype, cancels)
+
+
+def _unfused(
+    formula: Formula, args: Sequence[Any], dtype: torch.dtype | None, cancels: bool
+) -> Tensor:
+    widest = working_dtype(*args)
+    inside = torch.float64 if cancels or dtype == torch.float64 else widest
+    return _with_torch(formula, args, inside).to(dtype or widest)
+
+
+def _fused(
+    formula: Formula,
+    args: Sequence[Any],
+    tensors: list[Tensor],
+    dtype: torch.dtype | None,
+    cancels: bool,
+) -> Tensor:
+    signature: list[Any] = []
+    numbers, batch = [], None
+    for a in args:
+        if isinstance(a, Tensor):
+            shape = a.shape
+            signature.append((a.dtype, shape[-1] if shape else 1))
+            if len(shape) > 1 and batch != (leading := shape[:-1]):
+                batch = leading if batch is None else torch.broadcast_shapes(batch, leading)
+        elif isinstance(a, float):
+            signature.append(float)
+            numbers.append(float(a))
+        else:
+            signature.append(a)
+    plan = _plan(formula, tuple(signature), dtype or working_dtype(*tensors))
+    if plan is None:
+        return _unfused(formula, args, dtype, cancels)
+    call = _Call(plan, numbers, batch or ())
+    if torch.is_grad_enabled():
+        for x in tensors:
+            if x.requires_grad:
+                return _record(call, *tensors)
     return call.forward(tensors)
-
-
-def _fits_kernel(x: Tensor) -> bool:
-    return x.dtype in _KERNEL_DTYPES and 0 < _width(x) <= MAX_WIDTH
-
-
-def _width(x: Tensor) -> int:
-    return x.shape[-1] if x.dim() else 1
 
 
 def _with_torch(formula: Formula, args: Sequence[Any], dtype: torch.dtype) -> Tensor:
     return formula(*(a.to(dtype) if isinstance(a, Tensor) else a for a in args))
 
 
-def _as_rows(x: Tensor, batch: torch.Size) -> tuple[Tensor, int]:
-    """A tensor whose rows lie one stride apart, and that stride; 0 repeats a single row."""
-    width = _width(x)
-    if x.numel() == width:
-        return x.contiguous(), 0
-    if x.shape[:-1] == batch and x.is_contiguous():
-        return x, width
-    x = x.expand(*batch, width).reshape(-1, width)
-    if x.stride(0) == 0:
-        return x[:1].contiguous(), 0
-    x = x if x.stride(1) == 1 else x.contiguous()
-    return x, x.stride(0)
+class _Plan:
+    """The kernels of one formula, for one signature."""
+
+    def __init__(self, formula: Formula, signature: Signature, dtype: torch.dtype) -> None:
+        self.formula, self.signature, self.dtype = formula, signature, dtype
+        self.positions = [k for k, entry in enumerate(signature) if isinstance(entry, tuple)]
+        self.widths = [entry[1] for entry in signature if isinstance(entry, tuple)]
+        self.forward = forward_kernel(formula, signature, dtype)
+        self.backward = cache(self._backward)
+
+    def _backward(self, needed: tuple[bool, ...]) -> RowKernel:
+        wanted = tuple(compress(self.positions, needed))
+        return backward_kernel(self.formula, self.signature, self.dtype, wanted)
+
+
+@cache
+def _plan(formula: Formula, signature: Signature, dtype: torch.dtype) -> _Plan | None:
+    rows = [entry for entry in signature if isinstance(entry, tuple)]
+    fits = all(
+        kind in _KERNEL_DTYPES and 0 < width <= MAX_WIDTH for kind, width in [*rows, (dtype, 1)]
+    )
+    return _Plan(formula, signature, dtype) if fits else None
 
 
 class _Call:
     """What the kernels need to know of one call, apart from the tensors themselves."""
 
-    __slots__ = ("args", "batch", "count", "dtype", "formula", "positions", "signature")
+    __slots__ = ("batch", "count", "numbers", "plan")
 
-    def __init__(
-        self, formula: Formula, args: Sequence[Any], tensors: Sequence[Tensor], dtype: torch.dtype
-    ) -> None:
-        self.formula, self.dtype, self.args = formula, dtype, list(args)
-        self.positions, signature = [], list(args)
-        for k, a in enumerate(args):
-            if isinstance(a, Tensor):
-                signature[k], self.args[k] = (a.dtype, _width(a)), None
-                self.positions.append(k)
-            elif isinstance(a, float):
-                signature[k] = float
-        self.signature = tuple(signature)
-        shapes = {x.shape[:-1] for x in tensors if x.dim() > 1} or {torch.Size()}
-        self.batch = shapes.pop() if len(shapes) == 1 else torch.broadcast_shapes(*shapes)
-        self.count = math.prod(self.batch)
+    def __init__(self, plan: _Plan, numbers: list[float], batch: tuple[int, ...]) -> None:
+        self.plan, self.numbers, self.batch, self.count = plan, numbers, batch, math.prod(batch)
 
-    def _kernel_arguments(self, tensors: Sequence[Tensor]) -> list[Any]:
-        remaining = iter(tensors)
-        arguments: list[Any] = []
-        for entry, a in zip(self.signature, self.args, strict=True):
-            if isinstance(entry, tuple):
-                arguments += _as_rows(next(remaining), self.batch)
-            elif entry is float:
-                arguments.append(a)
+    def _as_rows(self, x: Tensor, width: int) -> tuple[Tensor, int]:
+        """A tensor whose rows lie one stride apart, and that stride; 0 repeats a single row."""
+        size = x.numel()
+        if size == width:
+            return x.contiguous(), 0
+        if size == self.count * width and x.is_contiguous():
+            return x, width
+        x = x.expand(*self.batch, width).reshape(-1, width)
+        if x.stride(0) == 0:
+            return x[:1].contiguous(), 0
+        x = x if x.stride(1) == 1 else x.contiguous()
+        return x, x.stride(0)
+
+    def _inputs(self, tensors: Sequence[Tensor]) -> list[Any]:
+        arguments: list[Any] = self.numbers.copy()
+        for rows in map(self._as_rows, tensors, self.plan.widths):
+            arguments += rows
         return arguments
 
     def forward(self, tensors: Sequence[Tensor]) -> Tensor:
-        kernel = forward_kernel(self.formula, self.signature, self.dtype)
-        out = tensors[0].new_empty((*self.batch, kernel.width), dtype=self.dtype)
-        kernel.run(self.count, kernel.cost, *self._kernel_arguments(tensors), out)
+        run, width, cost = self.plan.forward
+        out = torch.empty(*self.batch, width, dtype=self.plan.dtype, device=_CPU)
+        run(self.count, cost, *self._inputs(tensors), out)
         return out
 
-    def backward(self, tensors: Sequence[Tensor], wanted: list[int], seed: Tensor) -> list[Tensor]:
-        positions = tuple(self.positions[k] for k in wanted)
-        kernel = backward_kernel(self.formula, self.signature, seed.dtype, positions)
-        grads = [tensors[k].new_empty((*self.batch, _width(tensors[k]))) for k in wanted]
-        arguments = self._kernel_arguments(tensors)
-        kernel.run(self.count, kernel.cost, *arguments, *_as_rows(seed, self.batch), *grads)
-        return grads  # autograd sums them over broadcast dimensions
+    def backward(
+        self, tensors: Sequence[Tensor], needed: tuple[bool, ...], seed: Tensor
+    ) -> list[Tensor]:
+        plan = self.plan
+        run, _, cost = plan.backward(needed)
+        grads = [  # autograd sums them over broadcast dimensions
+            torch.empty(*self.batch, width, dtype=x.dtype, device=_CPU)
+            for x, width, wanted in zip(tensors, plan.widths, needed, strict=True)
+            if wanted
+        ]
+        run(
+            self.count,
+            cost,
+            *self._inputs(tensors),
+            *self._as_rows(seed, plan.forward.width),
+            *grads,
+        )
+        return grads
 
     def backward_with_torch(
-        self, tensors: Sequence[Tensor], wanted: list[int], seed: Tensor
+        self, tensors: Sequence[Tensor], needed: tuple[bool, ...], seed: Tensor
     ) -> Sequence[Tensor]:
-        again, args = torch.is_grad_enabled(), list(self.args)
+        again = torch.is_grad_enabled()
         with torch.enable_grad():
             tensors = [x.view_as(x) for x in tensors]  # tells apart a tensor passed twice
-            for k, x in zip(self.positions, tensors, strict=True):
-                args[k] = x
-            out = _with_torch(self.formula, args, torch.float64).to(seed.dtype)
+            rows, numbers = iter(tensors), iter(self.numbers)
+            args = [
+                next(rows)
+                if isinstance(entry, tuple)
+                else next(numbers)
+                if entry is float
+                else entry
+                for entry in self.plan.signature
+            ]
+            out = _with_torch(self.plan.formula, args, torch.float64).to(seed.dtype)
+        inputs = list(compress(tensors, needed))
         if not out.requires_grad:
-            return [torch.zeros_like(tensors[k]) for k in wanted]
-        inputs = [tensors[k] for k in wanted]
+            return [torch.zeros_like(x) for x in inputs]
         return torch.autograd.grad(out, inputs, seed, create_graph=again, materialize_grads=True)
 
 
@@ -145,9 +198,11 @@ class _Rowwise(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, seed: Tensor) -> tuple[Tensor | None, ...]:
-        tensors = ctx.saved_tensors
-        wanted = [k for k, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
+        needed = ctx.needs_input_grad[1:]
         fused = not torch.is_grad_enabled() and kernels_apply(seed)
         backward = ctx.call.backward if fused else ctx.call.backward_with_torch
-        grads = dict(zip(wanted, backward(tensors, wanted, seed), strict=True))
-        return None, *(grads.get(k) for k in range(len(tensors)))
+        grads = iter(backward(ctx.saved_tensors, needed, seed))
+        return None, *[next(grads) if wanted else None for wanted in needed]
+
+
+_record = direct_apply(_Rowwise)

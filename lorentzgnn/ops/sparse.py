@@ -8,7 +8,7 @@ from torch import Tensor
 from . import sparse_backends as backends
 from .graph import Graph
 from .jit import kernels_apply
-from .jit.dispatch import has_memory, is_transformed
+from .jit.dispatch import direct_apply, has_memory, is_transformed
 
 
 def _needs_plain_ops(x: Tensor) -> bool:
@@ -54,7 +54,8 @@ def spmm(
     if _needs_plain_ops(x) or (weight is not None and _needs_plain_ops(weight)):
         return backends.gathered_spmm(graph, x, weight, loops, transpose)
     if _records(x, weight):
-        return _Spmm.apply(x, weight, graph, loops, transpose, exact)
+        apply = _Spmm.apply if torch.compiler.is_compiling() else _record_spmm
+        return apply(x, weight, graph, loops, transpose, exact)
     return backends.spmm(graph, x, weight, loops, transpose, exact)
 
 
@@ -106,6 +107,9 @@ class _Spmm(torch.autograd.Function):
         if ctx.needs_input_grad[1]:
             grad_weight = sddmm(ctx.graph, grad, x) if back else sddmm(ctx.graph, x, grad)
         return grad_x, grad_weight, None, None, None, None
+
+
+_record_spmm = direct_apply(_Spmm)
 
 
 class _Sddmm(torch.autograd.Function):

@@ -27,7 +27,7 @@ def _layout(x: Tensor) -> tuple[torch.dtype, int, int]:
 
 
 def _row_cost(graph: Graph, rows: int, x: Tensor) -> int:
-    return (graph.num_edges // max(rows, 1) + 2) * (math.prod(x.shape[1:]) + 8) // 2
+    return (graph.num_edges // (rows or 1) + 2) * (x.numel() // (x.size(0) or 1) + 8) // 2
 
 
 def _same_device(graph: Graph, *tensors: Tensor | None) -> None:

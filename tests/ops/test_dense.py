@@ -96,3 +96,22 @@ def test_exact_matmul_rounds_once(shape, backend):
     assert_close(
         *(torch.autograd.grad(out.sum(), (adj, x)) for out in (got, expected)), rtol=1e-5, atol=0
     )
+
+
+@pytest.mark.parametrize("sizes", [(30_001, 9, 8), (997, 70, 80), (389, 130, 257), (401, 2048, 5)])
+def test_the_linear_kernel_equals_float64_to_second_order(sizes):
+    rows, depth, width = sizes
+    inputs = [
+        torch.randn(s, requires_grad=True) for s in ((rows, 1, depth), (width, depth), (width,))
+    ]
+
+    def results(function, dtype):
+        out = function(*(x.to(dtype) for x in inputs))
+        first = torch.autograd.grad(out.square().mean(), inputs, retain_graph=True)
+        again = torch.autograd.grad(out.square().mean(), inputs[1], create_graph=True)[0]
+        return out.float(), *first, *torch.autograd.grad(again.square().sum(), inputs)
+
+    for got, expected in zip(
+        results(linear, torch.float32), results(F.linear, torch.float64), strict=True
+    ):
+        assert (got - expected).abs().max() <= 2e-5 * expected.abs().max()

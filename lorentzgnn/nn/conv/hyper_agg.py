@@ -17,9 +17,6 @@ from ..precision import lift_for_sum
 Points = Tensor | tuple[Tensor, Tensor | None]
 Size = tuple[int | None, int | None] | None
 
-_STEPS = ("propagate", "message", "aggregate", "update")
-_HOOKS = tuple(f"_{step}_forward{pre}_hooks" for step in _STEPS[:3] for pre in ("", "_pre"))
-
 
 class Neighborhood(NamedTuple):
     """A conv's checked input. ``target`` is ``source`` itself unless the graph is bipartite."""
@@ -91,7 +88,7 @@ class HyperAgg(MessagePassing):
                     "a padded batch goes to the Dense layers"
                 )
         sources, targets = size or (None, None)
-        if isinstance(x, Tensor) and targets not in (None, len(x)):
+        if isinstance(x, Tensor) and targets not in (None, x.size(0)):
             target = None if targets > len(x) else x[:targets]
         flip = self.flow == "target_to_source"
         if target is None and targets is None:
@@ -99,10 +96,11 @@ class HyperAgg(MessagePassing):
             stated = getattr(edge_index, "num_rows" if flip else "num_cols", None)
             targets = edge_index.size(0) if is_matrix else stated
         for given, points in ((sources, source), (targets, target)):
-            if points is not None and given not in (None, len(points)):
+            if points is not None and given not in (None, points.size(0)):
                 raise ValueError(f"'size' is {size}, but 'x' has {len(points)} such nodes")
-        targets = len(target) if target is not None else len(source) if targets is None else targets
-        graph, values = prepare_graph(edge_index, len(source), targets, flip=flip)
+        if target is not None or targets is None:
+            targets = (source if target is None else target).size(0)
+        graph, values = prepare_graph(edge_index, source.size(0), targets, flip=flip)
         if values is not None and edge_weight is not None:
             raise ValueError("A sparse 'adj_t' carries its own weights: leave out 'edge_weight'")
         weight = edge_weight if values is None else values
@@ -121,10 +119,10 @@ class HyperAgg(MessagePassing):
         source, target, graph, weight = nodes
         unused = target is source or not self._uses_targets
         points = [source] if target is None or unused else [source, target]
-        if self.is_customized:  # the user's own layers expect their own dtype
-            lifts = [self.manifold.lift(x) for x in points]
-        elif self.is_fused:
+        if self.is_fused:
             lifts = lift_for_sum(self.manifold, *points, fresh=fresh)
+        elif self.is_customized:  # the user's own layers expect their own dtype
+            lifts = [self.manifold.lift(x) for x in points]
         else:
             lifts = [self.manifold.lift(x, torch.float64) for x in points]
         own = lifts[-1] if target is source or len(lifts) > 1 else None
@@ -149,7 +147,16 @@ class HyperAgg(MessagePassing):
     @property
     def is_fused(self) -> bool:
         """False if anything needs to see the messages one by one: a subclass, a hook, a mask."""
-        return not (self.explain or self.is_customized or any(getattr(self, h) for h in _HOOKS))
+        return not (
+            self.explain
+            or self.is_customized
+            or self._propagate_forward_pre_hooks
+            or self._propagate_forward_hooks
+            or self._message_forward_pre_hooks
+            or self._message_forward_hooks
+            or self._aggregate_forward_pre_hooks
+            or self._aggregate_forward_hooks
+        )
 
     def sum_messages(
         self, graph: Graph, h: Tensor, own: Tensor | None, weight: Tensor | None, add_own: bool

@@ -4,16 +4,17 @@ import ctypes
 import os
 import struct
 import threading
+from typing import Any
 
 import llvmlite.binding as llvm
 import torch
 from llvmlite import ir
-from torch import Tensor
 
 ENTRY = "kernel"
 HEADER = "qqq"  # what every kernel receives first: the next free row, the rows, the rows in a task
 TASK_COST = 1 << 15  # in numbers touched; a smaller task does not repay waking a thread
 
+_NUMBERS = (int, float)
 _lock = threading.Lock()  # LLVM's global context is not thread-safe
 
 # torch's OpenMP threads spin for a while after each op, so a pool of ours would fight them.
@@ -51,11 +52,15 @@ class Compiled:
         self._arguments = struct.Struct(HEADER + signature)
         self._buffer = ctypes.c_char * self._arguments.size
 
-    def __call__(self, rows: int, row_cost: int, *args: Tensor | float | None) -> None:
-        """Run over ``rows`` rows, on several threads if ``row_cost`` makes that worthwhile."""
-        values = [a.data_ptr() if isinstance(a, Tensor) else a or 0 for a in args]
-        task = (TASK_COST // max(row_cost, 1) | 7) + 1  # whole blocks of up to 8 rows
-        threads = min(torch.get_num_threads(), rows // task)
+    def __call__(self, rows: int, row_cost: int, *args: Any) -> None:
+        """Run over ``rows`` rows, on several threads if ``row_cost`` makes that worthwhile.
+
+        The arguments are tensors, ``None`` for an unused one, and Python's own ints and floats.
+        """
+        values = [a if type(a) in _NUMBERS else 0 if a is None else a.data_ptr() for a in args]
+        task = TASK_COST // max(row_cost, 1)
+        task = (task | 7) + 1 if task else 1  # cheap rows go in whole blocks of up to 8
+        threads = min(torch.get_num_threads(), rows // task) if rows > task else 1
         buffer = self._buffer()
         self._arguments.pack_into(buffer, 0, 0, rows, task, *values)
         if threads > 1 and _run_on_team is not None:

@@ -1,4 +1,4 @@
-"""Kernels over dense rows: distances, an exact product, close pairs, a decaying scan, dropout."""
+"""Kernels over dense rows: distances, close pairs, a decaying scan, dropout."""
 
 from functools import cache
 
@@ -13,7 +13,6 @@ PANEL = 32  # columns of a distance matrix that are computed together
 STRIP = 64  # its rows in one unit of work
 FLOATS = 16  # in the widest register
 SKETCH_WIDTH = 8
-MATMUL_ROWS = 6
 
 
 def panels(x: Tensor, size: int) -> Tensor:
@@ -51,33 +50,6 @@ def scaled_distances(dtype: torch.dtype) -> Compiled:
                     scale = others.load(at, LANES) * x[row * width]
                     target = (row * panels + panel) * PANEL + at
                     out[target] = accumulator.get().intrinsic("sqrt") * scale
-    return kernel.compile()
-
-
-@cache
-def exact_matmul(width: int) -> Compiled:
-    """out = a @ x for float32 ``[batch, count, count]`` and ``[batch, count, width]``, in float64."""
-    kernel = Kernel()
-    a, x, out = (kernel.array(torch.float32) for _ in range(3))
-    count, blocks = kernel.integer(), kernel.integer()
-    pieces = chunks(width)
-    at_once = -(-len(pieces) // -(-len(pieces) // 4))  # 24 accumulators at most, evenly filled
-    with kernel.rows() as unit:
-        batch = unit / blocks
-        start = (unit - batch * blocks) * MATMUL_ROWS
-        rows = [batch * count + (start + k).minimum(count - 1) for k in range(MATMUL_ROWS)]
-        for first, size in chunks(len(pieces), at_once):
-            part = pieces[first : first + size]
-            sums = [[Variable(kernel.constant(0, F64, n)) for _, n in part] for _ in rows]
-            with kernel.loop(0, count) as j:
-                theirs = [(x + (batch * count + j) * width).load(*piece).to(F64) for piece in part]
-                for row, accumulators in zip(rows, sums, strict=True):
-                    weight = a[row * count + j].to(F64)
-                    for accumulator, value in zip(accumulators, theirs, strict=True):
-                        accumulator.add(value * weight)
-            for row, accumulators in zip(rows, sums, strict=True):
-                for accumulator, (at, _) in zip(accumulators, part, strict=True):
-                    out[row * width + at] = accumulator.get()
     return kernel.compile()
 
 

@@ -238,6 +238,13 @@ class Kernel:
     def array(self, dtype: torch.dtype) -> Array:
         return Array(self, self._argument("Q", POINTER), dtype)
 
+    def scratch(self, count: int) -> Array:
+        """Room for ``count`` float32 numbers, on each thread's stack."""
+        with self.emit.goto_entry_block():
+            address = self.emit.alloca(F32, count)
+        address.align, address.type = CACHE_LINE, POINTER
+        return Array(self, address, torch.float32)
+
     def integer(self) -> Value:
         return Value(self, self._argument("q", I64))
 

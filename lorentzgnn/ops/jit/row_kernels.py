@@ -1,7 +1,6 @@
 """Kernels that apply a row formula, or its gradient, in one pass over memory."""
 
 from collections.abc import Callable, Hashable
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +21,7 @@ class RowKernel(NamedTuple):
 
 def _block_size(widest: int) -> int:
     """Rows at a time: enough to vectorise their scalars, few enough to stay in registers."""
-    return 8 if widest <= 17 else 4 if widest <= 65 else 2 if widest <= 129 else 1
+    return 8 if widest <= 33 else 4 if widest <= 65 else 2 if widest <= 129 else 1
 
 
 class _Writer:
@@ -30,12 +29,13 @@ class _Writer:
         self.kernel, self.signature = Kernel(), signature
         self.widths = [entry[1] for entry in signature if isinstance(entry, tuple)]
         self.block = _block_size(max(self.widths))
+        self._numbers = [self.kernel.real() for entry in signature if entry is float]
         self.arguments = [self._declare(entry) for entry in signature]
 
     def _declare(self, entry: Any) -> Any:
         if isinstance(entry, tuple):
             return self.kernel.array(entry[0]), self.kernel.integer()
-        return self.kernel.real() if entry is float else entry
+        return self._numbers.pop(0) if entry is float else entry
 
     def rows(self, array: Array, stride: Value | int, first: Value) -> list[Array]:
         # The last block repeats the last row, which writes the same result again.
@@ -57,11 +57,10 @@ class _Writer:
         return RowKernel(self.kernel.compile(), width, sum(self.widths) + width + scalar_maths)
 
 
-@cache
 def forward_kernel(
     formula: Callable[..., Any], signature: Signature, dtype: torch.dtype
 ) -> RowKernel:
-    """Takes each tensor with its row stride, each number, and then the output."""
+    """Takes each number, each tensor with its row stride, and then the output."""
     writer = _Writer(signature)
     out = writer.kernel.array(dtype)
     with writer.kernel.rows(writer.block) as first:
@@ -70,7 +69,6 @@ def forward_kernel(
     return writer.finish(result.width)
 
 
-@cache
 def backward_kernel(
     formula: Callable[..., Any],
     signature: Signature,

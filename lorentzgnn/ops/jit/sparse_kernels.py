@@ -19,7 +19,7 @@ from .language import (
     sum_lanes,
 )
 
-LOOK_AHEAD = 12  # slots; ``column`` and ``edge`` are padded by this many zeros
+LOOK_AHEAD = 12  # slots; ``column`` is padded by this many zeros
 _ACCUMULATORS = 24  # of 32 registers
 
 

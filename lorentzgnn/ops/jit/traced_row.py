@@ -68,7 +68,9 @@ class TracedRow:
                 grad = pullback(grads[node])
                 if grad.width > parent.width:
                     grad = grad.sum(-1, keepdim=True)
-                grads[parent] = grads[parent] + grad if parent in grads else grad
+                grads[parent] = (
+                    grad._map(Value.accumulate, grads[parent]) if parent in grads else grad
+                )
                 pending.add(parent)
         return [grads[x] if x in grads else x.full(0.0) for x in inputs]
 
@@ -116,6 +118,8 @@ class TracedRow:
 
     def __mul__(self, other: TracedRow | float) -> TracedRow:
         b = self._coerce(other)
+        if b is self:
+            return self._map(Value.__mul__, b)._from((self, lambda g: (g + g) * self))
         return self._map(Value.__mul__, b)._from((self, lambda g: g * b), (b, lambda g: g * self))
 
     def __truediv__(self, other: TracedRow | float) -> TracedRow:

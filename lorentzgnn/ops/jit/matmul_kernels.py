@@ -1,0 +1,148 @@
+"""Matrix products of a tall matrix and a narrow one, a tile of registers at a time."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import torch
+
+from .compiler import Compiled
+from .dense_kernels import FLOATS
+from .language import F64, Array, Kernel, Value, Variable, chunks
+
+Piece = tuple[int, int]
+
+EXACT_ROWS = 6
+UNIT_ROWS = 96  # of the tall matrix, which stay in cache while the narrow one passes over them
+_ACCUMULATORS = 25  # of 32 registers
+
+
+def _groups(pieces: list[Piece], most: int) -> list[list[Piece]]:
+    """Split a row's registers evenly into groups of at most ``most``."""
+    size = -(-len(pieces) // -(-len(pieces) // most))
+    return [pieces[first : first + size] for first in range(0, len(pieces), size)]
+
+
+def _tile(
+    kernel: Kernel,
+    start: Sequence[Sequence[Value]],
+    depth: Value | int,
+    left: Callable[[int, Value], Value],
+    right: Callable[[Value], list[Value]],
+) -> list[list[Value]]:
+    """start[r] + Σ over k < depth of the number left(r, k) times the registers right(k)."""
+    sums = [[Variable(value) for value in row] for row in start]
+    with kernel.loop(0, depth) as k:
+        registers = right(k)
+        for r, accumulators in enumerate(sums):
+            factor = left(r, k).splat(FLOATS)
+            for accumulator, register in zip(accumulators, registers, strict=True):
+                accumulator.add(register * factor.shuffle(range(register.lanes or 1)))
+    return [[accumulator.get() for accumulator in row] for row in sums]
+
+
+def padded_width(width: int) -> int:
+    """An odd number of whole registers, so that a column's entries spread over the cache."""
+    return (-(-width // FLOATS) | 1) * FLOATS
+
+
+@cache
+def affine(depth: int, width: int) -> Compiled:
+    """out = x @ w[:-1] + w[-1]. ``w`` has the padded width, and ``x`` at least UNIT_ROWS rows."""
+    kernel = Kernel()
+    x, w, out = (kernel.array(torch.float32) for _ in range(3))
+    count, stride, pieces = kernel.integer(), padded_width(width), chunks(width, FLOATS)
+
+    def sweep(top: Value, group: list[Piece]) -> None:
+        def right(k: Value | int) -> list[Value]:
+            return [(w + k * stride).load(at, FLOATS) for at, _ in group]
+
+        height = min(_ACCUMULATORS // len(group), 12)
+        with kernel.loop(top, (top + UNIT_ROWS).minimum(count), height) as row:
+            row = row.minimum(count - height)  # the last tile overlaps, and writes the same again
+            source, target = x + row * depth, out + row * width
+            tile = _tile(
+                kernel, [right(depth)] * height, depth, lambda r, k: (source + k)[r * depth], right
+            )
+            for r, sums in enumerate(tile):
+                for value, (at, lanes) in zip(sums, group, strict=True):
+                    target[r * width + at] = value.shuffle(range(lanes))
+
+    with kernel.rows() as unit:
+        for group in _groups(pieces, 5 if len(pieces) == 5 else 4):
+            sweep(unit * UNIT_ROWS, group)
+    return kernel.compile()
+
+
+@cache
+def outer_sums(height: int, width: int) -> Compiled:
+    """out[part] += g.T @ x over that part's ``span`` rows; ``out`` has the padded width."""
+    kernel = Kernel()
+    g, x, out = (kernel.array(torch.float32) for _ in range(3))
+    count, span = kernel.integer(), kernel.integer()
+    stride, pieces = padded_width(width), chunks(width, FLOATS)
+    panel = kernel.scratch(UNIT_ROWS * 5 * FLOATS)
+
+    def sweep(first: Value, depth: Value, total: Array, group: list[Piece]) -> None:
+        def slots(k: Value) -> list[Array]:
+            return [panel + k * (len(group) * FLOATS) + j * FLOATS for j in range(len(group))]
+
+        def add_tile(top: Value | int, rows: int) -> None:
+            source = g + first * height + top
+            cells = [[total + (top + r) * stride + at for at, _ in group] for r in range(rows)]
+            tile = _tile(
+                kernel,
+                [[cell.load(0, FLOATS) for cell in row] for row in cells],
+                depth,
+                lambda r, k: (source + k * height)[r],
+                lambda k: [slot.load(0, FLOATS) for slot in slots(k)],
+            )
+            for row, sums in zip(cells, tile, strict=True):
+                for cell, value in zip(row, sums, strict=True):
+                    cell[0] = value
+
+        with kernel.loop(0, depth) as k:  # an aligned copy, which every tile then reads
+            for slot, piece in zip(slots(k), group, strict=True):
+                slot[0] = (x + (first + k) * width).load(*piece).widen(FLOATS)
+        rows = min(_ACCUMULATORS // len(group), 12)
+        whole = height // rows * rows
+        with kernel.loop(0, whole, rows) as top:
+            add_tile(top, rows)
+        if whole < height:
+            add_tile(whole, height - whole)
+
+    with kernel.rows() as part:
+        stop = (part * span + span).minimum(count)
+        with kernel.loop(part * span, stop, UNIT_ROWS) as first:
+            for group in _groups(pieces, 5 if len(pieces) == 5 else 4):
+                sweep(
+                    first, (stop - first).minimum(UNIT_ROWS), out + part * (height * stride), group
+                )
+    return kernel.compile()
+
+
+@cache
+def exact(width: int) -> Compiled:
+    """out = a @ x for ``[batch, count, count]`` and ``[batch, count, width]``, summed in float64."""
+    kernel = Kernel()
+    a, x, out = (kernel.array(torch.float32) for _ in range(3))
+    count, blocks = kernel.integer(), kernel.integer()
+
+    def sweep(source: Array, rows: list[Value], group: list[Piece]) -> None:
+        tile = _tile(
+            kernel,
+            [[kernel.constant(0, F64, lanes) for _, lanes in group]] * len(rows),
+            count,
+            lambda r, k: (a + rows[r] * count)[k].to(F64),
+            lambda k: [(source + k * width).load(*piece).to(F64) for piece in group],
+        )
+        for row, sums in zip(rows, tile, strict=True):
+            for value, (at, _) in zip(sums, group, strict=True):
+                out[row * width + at] = value
+
+    with kernel.rows() as unit:
+        batch = unit / blocks
+        top = (unit - batch * blocks) * EXACT_ROWS
+        rows = [batch * count + (top + r).minimum(count - 1) for r in range(EXACT_ROWS)]
+        for group in _groups(chunks(width), 4):
+            sweep(x + batch * count * width, rows, group)
+    return kernel.compile()
