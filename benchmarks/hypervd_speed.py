@@ -8,9 +8,6 @@ features. Features are in memory before the clock starts.
 """
 
 import argparse
-import itertools
-import statistics
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -18,6 +15,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from hypervd_dense import dense_logits, dense_loss, pad
+from timing import Work, keep_freed_memory, median_ms
 from torch import Tensor
 
 from lorentzgnn.ops import linear
@@ -31,7 +29,6 @@ from lorentzgnn_hypervd.scoring import BATCH_ROWS, group_by_rows
 from lorentzgnn_hypervd.settings import Timing, TrainSettings
 from lorentzgnn_hypervd.tables import read_table
 
-Work = Callable[[], object]
 LONG_VIDEO = 7000
 
 
@@ -147,18 +144,6 @@ def scoring(model: HyperVD, footage: Footage, lengths: list[int], crops: int) ->
     return {**floors(model, batches, backward=False), **contenders, "padded dense": dense}
 
 
-def median_ms(contenders: dict[str, Work], repeats: int, device: torch.device) -> dict[str, float]:
-    """The contenders take turns, so that a busy moment hits them alike. Round 0 warms up."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _, (name, work) in itertools.product(range(repeats + 1), contenders.items()):
-        started = time.perf_counter()
-        work()
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        times[name].append(1000 * (time.perf_counter() - started))
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
-
-
 def workloads(
     model: HyperVD, footage: Footage, quick: bool
 ) -> Iterator[tuple[str, dict[str, Work]]]:
@@ -183,6 +168,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     args = parser.parse_args()
 
+    keep_freed_memory()
     torch.manual_seed(0)
     model = HyperVD.load(args.checkpoint or args.data / "hypervd_pretrained.pkl").to(args.device)
     footage = Footage(args.data, args.device)

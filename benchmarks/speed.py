@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from timing import describe, median_ms, peak_megabytes
+from timing import describe, keep_freed_memory, median_ms, peak_megabytes
 from workloads import convs, layers, manifolds
 from workloads.case import Case
 
@@ -121,6 +121,7 @@ def main(argv: list[str] | None = None) -> None:
     if not chosen:
         parser.error(f"--only: no case matches {args.only!r}")
 
+    keep_freed_memory()
     warnings.filterwarnings("ignore", ".*(Sparse|Profiler).*")
     print(f"{describe(args.device)}. 'backward' is both passes; a ratio above 1 is in our favour.")
     results = []

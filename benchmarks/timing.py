@@ -1,5 +1,6 @@
 """Time and memory of contenders that take turns in one process."""
 
+import ctypes
 import itertools
 import os
 import platform
@@ -13,6 +14,17 @@ from torch.profiler import ProfilerActivity, profile
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
 
 Work = Callable[[], object]
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing memory back between calls.
+
+    Otherwise page faults make whichever contender allocates most up to ten times slower, by turns.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def _seconds(work: Work, calls: int, device: torch.device) -> float:
@@ -33,8 +45,8 @@ def median_ms(
     """
     calls = {}
     for name, work in contenders.items():
-        slow = _seconds(work, 1, device) > 100 * turn_s
-        calls[name] = 1 if slow else max(int(turn_s / _seconds(work, 1, device)), 1)
+        work()
+        calls[name] = max(int(turn_s / _seconds(work, 1, device)), 1)
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _, (name, work) in itertools.product(range(rounds), contenders.items()):
         times[name].append(1000 * _seconds(work, calls[name], device))

@@ -3,11 +3,13 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..manifolds import Manifold
 from ..ops import Geometry, linear
 from ..ops.rows import Row, asinhc, dot, prepend, sinhc, sqrt0, with_norm
+from ..ops.rowwise import working_dtype
 from .base import ManifoldModule
 from .checks import check_channels, check_points
 
@@ -47,9 +49,18 @@ class HyperClassifier(_Classifier):
     def forward(self, x: Tensor) -> Tensor:
         """Map points ``[..., :]`` to logits ``[..., out_channels]``."""
         check_points(self, self.manifold, x, self.in_channels)
-        classes = self.manifold.from_euclidean(self.weight)
-        chords = self.manifold.chords(x.reshape(-1, x.size(-1)), classes)
-        return self.bias - chords.square().view(*x.shape[:-1], self.out_channels)
+        manifold = self.manifold  # the product cancels, so it is taken in float64
+        classes = manifold.map_rows(_prototype, self.weight, dtype=torch.float64)
+        gains = F.linear(manifold.lift(x, torch.float64), classes)
+        return manifold.map_rows(_logits, gains, x, self.bias, dtype=working_dtype(x), cancels=True)
+
+
+def _prototype(geometry: Geometry, v: Row) -> Row:
+    return geometry.dual(geometry.from_euclidean(v))
+
+
+def _logits(geometry: Geometry, gains: Row, x: Row, bias: Row) -> Row:
+    return gains + bias - dot(geometry.lift(x), geometry.dual(x))
 
 
 def _plane(geometry: Geometry, z: Row, offset: Row) -> Row:

@@ -7,13 +7,13 @@ from .jit import torch_kernels
 from .linear import linear
 from .prepare import prepare_graph
 from .rowwise import rowwise
-from .sparse import edge_softmax, sddmm, spmm
+from .sparse import edge_peak, sddmm, spmm
 
 __all__ = [
     "Geometry",
     "Graph",
     "dropout",
-    "edge_softmax",
+    "edge_peak",
     "linear",
     "prepare_graph",
     "rowwise",

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .jit import dense_kernels, kernels_apply
+from .jit import dense_kernels, empty, kernels_apply
 from .jit.dense_kernels import FLOATS
 
 _DTYPES = (torch.float32, torch.float64, torch.bfloat16)
@@ -33,7 +33,7 @@ class _Dropout(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, sign: Tensor | None, key: int, p: float, slope: float
     ) -> Tensor:
-        x, out, size = x.contiguous(), x.new_empty(x.shape), x.numel()
+        x, out, size = x.contiguous(), empty(x.shape, x.dtype), x.numel()
         arguments = x, x if sign is None else sign, out, size, key, int(p * 2**31)
         kernel = dense_kernels.dropout(x.dtype)
         kernel(-(-size // FLOATS), FLOATS, *arguments, 1 / (1 - p), slope / (1 - p))

@@ -64,8 +64,8 @@ class Graph:
 
 def _sort_on_cpu(column_of: Tensor, row_of: Tensor, rows: int) -> Csr:
     edges = row_of.numel()
-    sizes = [rows + 1, 1, edges, sparse_kernels.LOOK_AHEAD, edges]
-    ptr, _, column, _, edge = row_of.new_zeros(sum(sizes)).split_with_sizes(sizes)
+    sizes = [rows + 1, 1, *(edges, sparse_kernels.LOOK_AHEAD) * 2]
+    ptr, _, column, _, edge, _ = row_of.new_zeros(sum(sizes)).split_with_sizes(sizes)
     sparse_kernels.counting_sort()(0, 0, ptr, column, edge, row_of, column_of, rows, edges)
     return Csr(ptr, column, edge)
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .jit import kernels_apply, matmul_kernels
+from .jit import empty, kernels_apply, matmul_kernels
 from .jit.dispatch import MAX_WIDTH, direct_apply
 from .jit.matmul_kernels import UNIT_ROWS, padded_width
 from .prepare import prepare_graph
@@ -46,7 +46,7 @@ def _fits_kernel(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    (width, depth), out = weight.shape, x.new_empty((*x.shape[:-1], weight.size(0)))
+    (width, depth), out = weight.shape, empty((*x.shape[:-1], weight.size(0)), x.dtype)
     packed, rows = weight.new_zeros(depth + 1, padded_width(width)), x.numel() // depth
     packed[:depth, :width] = weight.T
     if bias is not None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .graph import Graph
-from .jit import dense_kernels, kernels_apply, sparse_kernels
+from .jit import dense_kernels, empty, kernels_apply, sparse_kernels
 from .jit.dense_kernels import PANEL, STRIP
 from .jit.dispatch import MAX_WIDTH
 from .rows import Row, head, prepend, tail
@@ -36,7 +36,7 @@ class _ScaledCdist(torch.autograd.Function):
             return (plain * x[..., :1] * y[..., :1].mT).to(dtype)
         (batch, count, width), others = x.shape, dense_kernels.panels(y, PANEL)
         strips, panels = -(-count // STRIP), others.size(1)
-        out = x.new_empty((batch, count, panels * PANEL), dtype=dtype)
+        out = empty((batch, count, panels * PANEL), dtype)
         cost = min(count, STRIP) * PANEL * width // 8
         dense_kernels.scaled_distances(dtype)(
             batch * strips * panels, cost, x.contiguous(), others, out, count, width, strips, panels

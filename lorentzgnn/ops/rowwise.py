@@ -9,12 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .jit import kernels_apply
+from .jit import empty, kernels_apply
 from .jit.dispatch import MAX_WIDTH, direct_apply
 from .jit.row_kernels import RowKernel, Signature, backward_kernel, forward_kernel
 
 Formula = Callable[..., Any]
-_CPU = torch.device("cpu")
 _KERNEL_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 
 
@@ -144,7 +143,7 @@ class _Call:
 
     def forward(self, tensors: Sequence[Tensor]) -> Tensor:
         run, width, cost = self.plan.forward
-        out = torch.empty(*self.batch, width, dtype=self.plan.dtype, device=_CPU)
+        out = empty((*self.batch, width), self.plan.dtype)
         run(self.count, cost, *self._inputs(tensors), out)
         return out
 
@@ -154,7 +153,7 @@ class _Call:
         plan = self.plan
         run, _, cost = plan.backward(needed)
         grads = [  # autograd sums them over broadcast dimensions
-            torch.empty(*self.batch, width, dtype=x.dtype, device=_CPU)
+            empty((*self.batch, width), x.dtype)
             for x, width, wanted in zip(tensors, plan.widths, needed, strict=True)
             if wanted
         ]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .jit import dense_kernels, kernels_apply
+from .jit import dense_kernels, empty, kernels_apply
 from .jit.dispatch import MAX_WIDTH
 
 
@@ -37,7 +37,7 @@ def _steps_from_start(ptr: Tensor, rows: int, reverse: bool) -> Tensor:
 class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, decay: Tensor, ptr: Tensor, reverse: bool) -> Tensor:
-        segments, out = len(ptr) - 1, x.new_empty(x.shape)
+        segments, out = len(ptr) - 1, empty(x.shape, x.dtype)
         dense_kernels.scan(x.dtype, x.size(1), reverse)(
             segments, x.numel() // max(segments, 1), ptr, x.contiguous(), out, float(decay)
         )

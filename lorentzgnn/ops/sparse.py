@@ -7,7 +7,6 @@ from torch import Tensor
 
 from . import sparse_backends as backends
 from .graph import Graph
-from .jit import kernels_apply
 from .jit.dispatch import direct_apply, has_memory, is_transformed
 
 
@@ -72,15 +71,14 @@ def sddmm(graph: Graph, at_target: Tensor, at_source: Tensor) -> Tensor:
     return backends.sddmm(graph, at_target, at_source)
 
 
-def edge_softmax(graph: Graph, score: Tensor) -> Tensor:
-    """The softmax of ``score``, ``[edges, heads]``, over the edges into each target."""
+def edge_peak(graph: Graph, score: Tensor) -> Tensor:
+    """For each edge, the highest ``score`` ``[edges, heads]`` into its target, with no gradient.
+
+    A centroid ignores the sum of its weights, so ``exp(score - peak)`` is all the softmax it needs.
+    """
     if score.dim() != 2 or score.size(0) != graph.num_edges:
         raise ValueError(f"Expected scores [{graph.num_edges}, heads], got {list(score.shape)}")
-    if backends.fits_kernel(score):
-        return _Softmax.apply(score, graph)
-    from torch_geometric.utils import softmax  # slow to import, and the manifolds do without
-
-    return softmax(score, graph.ends()[1].long(), num_nodes=graph.num_targets)
+    return backends.peaks(graph, score.detach())
 
 
 class _Spmm(torch.autograd.Function):
@@ -128,21 +126,3 @@ class _Sddmm(torch.autograd.Function):
         if ctx.needs_input_grad[1]:
             grad_source = spmm(ctx.graph, at_target, grad, transpose=True, exact=False)
         return grad_target, grad_source, None
-
-
-class _Softmax(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, score: Tensor, graph: Graph) -> Tensor:
-        weight = backends.softmax(graph, score)
-        ctx.graph = graph
-        ctx.save_for_backward(weight)
-        return weight
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        graph, (weight,) = ctx.graph, ctx.saved_tensors
-        if kernels_apply(grad) and not torch.is_grad_enabled():
-            return backends.softmax_backward(graph, weight, grad), None
-        target, weighted = graph.ends()[1], weight * grad
-        mean = weighted.new_zeros(graph.num_targets, grad.size(1)).index_add(0, target, weighted)
-        return weighted - weight * mean.index_select(0, target), None

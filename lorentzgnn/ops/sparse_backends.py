@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .graph import Graph
-from .jit import kernels_apply, sparse_kernels
+from .jit import empty, kernels_apply, sparse_kernels
 from .jit.dispatch import MAX_WIDTH
 from .prepare import prepare_graph
 
@@ -49,7 +49,7 @@ def spmm(
     if not fits_kernel(x):
         out = _csr_spmm(graph, x, weight, transpose)
         return out.add_(x) if loops else out
-    out = x.new_empty((rows, *x.shape[1:]))
+    out = empty((rows, *x.shape[1:]), x.dtype)
     kernel = sparse_kernels.spmm(*_layout(x), weight is not None, loops, exact)
     weight = weight if weight is None else weight.contiguous()
     kernel(rows, _row_cost(graph, rows, x), *graph.csr(transpose), x.contiguous(), weight, out)
@@ -63,23 +63,21 @@ def sddmm(graph: Graph, a: Tensor, b: Tensor) -> Tensor:
     _same_device(graph, a, b)
     if not fits_kernel(a):
         return _csr_sddmm(graph, a, b)
-    out = a.new_empty((graph.num_edges, *a.shape[1:-1]))
+    out = empty((graph.num_edges, *a.shape[1:-1]), a.dtype)
     kernel = sparse_kernels.sddmm(*_layout(a))
     kernel(rows, _row_cost(graph, rows, a), *graph.csr(), a.contiguous(), b.contiguous(), out)
     return out
 
 
-def softmax(graph: Graph, score: Tensor) -> Tensor:
-    rows, out = graph.num_targets, score.new_empty(score.shape)
-    kernel = sparse_kernels.softmax(score.dtype, score.size(1))
-    kernel(rows, 4 * _row_cost(graph, rows, score), *graph.csr(), score.contiguous(), out)
-    return out
-
-
-def softmax_backward(graph: Graph, weight: Tensor, grad: Tensor) -> Tensor:
-    rows, out = graph.num_targets, torch.empty_like(weight)
-    kernel = sparse_kernels.softmax_backward(weight.dtype, weight.size(1))
-    kernel(rows, _row_cost(graph, rows, weight), *graph.csr(), weight, grad.contiguous(), out)
+def peaks(graph: Graph, score: Tensor) -> Tensor:
+    rows = graph.num_targets
+    if not fits_kernel(score):
+        target = graph.ends()[1].long().unsqueeze(1).expand_as(score)
+        top = score.new_full((rows, score.size(1)), -torch.inf)
+        return top.scatter_reduce(0, target, score, "amax").gather(0, target)
+    _same_device(graph, score)
+    out, kernel = empty(score.shape, score.dtype), sparse_kernels.peaks(score.dtype, score.size(1))
+    kernel(rows, 2 * _row_cost(graph, rows, score), *graph.csr(), score.contiguous(), out)
     return out
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
-from lorentzgnn.ops import edge_softmax, prepare_graph, sddmm, spmm, torch_kernels
+from lorentzgnn.ops import edge_peak, prepare_graph, sddmm, spmm, torch_kernels
 
 
 def random_edges(sources, targets, count, device="cpu"):
@@ -43,17 +43,17 @@ def test_first_and_second_derivatives(backend, device):
     inputs = [torch.randn(5, 2, 3).to(device, torch.float64).requires_grad_() for _ in range(3)]
 
     def attention(query, key, value):
-        return spmm(graph, value, edge_softmax(graph, sddmm(graph, query, key)), loops=True)
+        return spmm(graph, value, sddmm(graph, query, key).exp(), loops=True)
 
     assert gradcheck(attention, inputs, fast_mode=True, nondet_tol=1e-12, check_batched_grad=True)
     assert gradgradcheck(attention, inputs, fast_mode=True, nondet_tol=1e-12)
 
 
-def test_softmax_survives_huge_scores_and_passes_a_nan(backend):
-    graph = prepare_graph(torch.tensor([[0, 1, 0, 1, 0, 1], [0, 0, 1, 1, 2, 2]]), 2, 4)[0]
-    score = torch.tensor([[1e30], [1e30], [-1e4], [-torch.inf], [torch.nan], [0]])
-    expected = torch.tensor([[0.5], [0.5], [1], [0], [torch.nan], [torch.nan]])
-    assert_close(edge_softmax(graph, score), expected, equal_nan=True)
+def test_each_edge_gets_its_targets_peak(backend):
+    graph = prepare_graph(torch.tensor([[0, 1, 0, 1, 0], [0, 3, 1, 1, 0]]), 2, 4)[0]
+    score = torch.tensor([[1e30, 1], [-2, -3], [-1e4, 0], [-torch.inf, 5], [0, 2]])
+    expected = torch.tensor([[1e30, 2], [-2, -3], [-1e4, 5], [-1e4, 5], [1e30, 2]])
+    assert torch.equal(edge_peak(graph, score), expected)
 
 
 def test_a_hub_rounds_once():

@@ -7,10 +7,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.utils import scatter
 
 from ...manifolds import Manifold
-from ...ops import Geometry, Graph, edge_softmax, sddmm, spmm
+from ...ops import Geometry, Graph, edge_peak, sddmm, spmm
 from ...ops.rows import Row
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
@@ -186,7 +185,7 @@ class HyperAttentionConv(HyperAgg):
             kept = self.attention_dropout(score.new_ones(graph.num_edges, self.heads))
             factor = kept if factor is None else factor * kept
         if factor is None and not self.explain:
-            return edge_softmax(rooted, score)
+            return (score - edge_peak(rooted, score)).exp_()
         felt = factor = score.new_ones(graph.num_edges, 1) if factor is None else factor
         if self.explain:
             felt = self.explain_message(factor, graph.num_targets)
@@ -212,9 +211,8 @@ class HyperAttentionConv(HyperAgg):
 
 def _exp_below_peak(graph: Graph, score: Tensor, live: Tensor) -> Tensor:
     """exp(score - each target's highest live score): a removed edge must not underflow the rest."""
-    target = graph.ends()[1].long()
     candidates = torch.where(live, score.detach(), torch.finfo(score.dtype).min)
-    peak = scatter(candidates, target, 0, graph.num_targets, "max").index_select(0, target)
+    peak = edge_peak(graph, candidates)
     return (score - peak).clamp(max=_MAX_ABOVE_PEAK).exp()
 
 

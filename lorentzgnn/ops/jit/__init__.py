@@ -5,5 +5,6 @@ devices and wherever torch needs to see the operations.
 """
 
 from .dispatch import kernels_apply, torch_kernels
+from .memory import empty
 
-__all__ = ["kernels_apply", "torch_kernels"]
+__all__ = ["empty", "kernels_apply", "torch_kernels"]

@@ -195,7 +195,7 @@ class Array:
 
     def prefetch(self, count: int) -> None:
         """Ask for the next ``count`` numbers ahead of their use."""
-        for offset in [*range(0, count, CACHE_LINE // self.dtype.itemsize), count - 1]:
+        for offset in sorted({*range(0, count, CACHE_LINE // self.dtype.itemsize), count - 1}):
             address = (self + offset).address
             self.kernel.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 

@@ -7,11 +7,11 @@ import torch
 
 from .compiler import Compiled
 from .dense_kernels import FLOATS
-from .language import F64, Array, Kernel, Value, Variable, chunks
+from .language import F32, F64, Array, Kernel, Value, Variable, chunks
 
 Piece = tuple[int, int]
 
-EXACT_ROWS = 6
+SQUARE_ROWS = 6
 UNIT_ROWS = 96  # of the tall matrix, which stay in cache while the narrow one passes over them
 _ACCUMULATORS = 25  # of 32 registers
 
@@ -121,28 +121,35 @@ def outer_sums(height: int, width: int) -> Compiled:
 
 
 @cache
-def exact(width: int) -> Compiled:
-    """out = a @ x for ``[batch, count, count]`` and ``[batch, count, width]``, summed in float64."""
+def square(width: int, backward: bool) -> Compiled:
+    """out = a @ x in float64, or a.mT @ x in float32, for ``[batch, count, count or width]``."""
     kernel = Kernel()
     a, x, out = (kernel.array(torch.float32) for _ in range(3))
     count, blocks = kernel.integer(), kernel.integer()
+    element, pieces = (F32, chunks(width, FLOATS)) if backward else (F64, chunks(width))
 
-    def sweep(source: Array, rows: list[Value], group: list[Piece]) -> None:
+    def sweep(batch: Value, rows: list[Value], group: list[Piece]) -> None:
+        matrix, source, target = (
+            a + batch * count * count,
+            x + batch * count * width,
+            out + batch * count * width,
+        )
         tile = _tile(
             kernel,
-            [[kernel.constant(0, F64, lanes) for _, lanes in group]] * len(rows),
+            [[kernel.constant(0, element, lanes) for _, lanes in group]] * len(rows),
             count,
-            lambda r, k: (a + rows[r] * count)[k].to(F64),
-            lambda k: [(source + k * width).load(*piece).to(F64) for piece in group],
+            lambda r, k: matrix[k * count + rows[r] if backward else rows[r] * count + k].to(
+                element
+            ),
+            lambda k: [(source + k * width).load(*piece).to(element) for piece in group],
         )
         for row, sums in zip(rows, tile, strict=True):
             for value, (at, _) in zip(sums, group, strict=True):
-                out[row * width + at] = value
+                target[row * width + at] = value
 
     with kernel.rows() as unit:
         batch = unit / blocks
-        top = (unit - batch * blocks) * EXACT_ROWS
-        rows = [batch * count + (top + r).minimum(count - 1) for r in range(EXACT_ROWS)]
-        for group in _groups(chunks(width), 4):
-            sweep(x + batch * count * width, rows, group)
+        top = (unit - batch * blocks) * SQUARE_ROWS
+        for group in _groups(pieces, 4):
+            sweep(batch, [(top + r).minimum(count - 1) for r in range(SQUARE_ROWS)], group)
     return kernel.compile()

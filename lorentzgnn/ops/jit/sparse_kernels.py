@@ -5,7 +5,6 @@ from functools import cache
 import torch
 
 from .compiler import Compiled
-from .elementary import exp
 from .language import (
     CACHE_LINE,
     F64,
@@ -19,7 +18,7 @@ from .language import (
     sum_lanes,
 )
 
-LOOK_AHEAD = 12  # slots; ``column`` is padded by this many zeros
+LOOK_AHEAD = 12  # slots; ``column`` and ``edge`` are padded by this many zeros
 _ACCUMULATORS = 24  # of 32 registers
 
 
@@ -66,6 +65,8 @@ def spmm(
             with kernel.loop(ptr[i], ptr[i + 1]) as slot:
                 start, stop = part[0][1], part[-1][1] + part[-1][2]
                 (x + column[slot + LOOK_AHEAD] * stride + start).prefetch(stop - start)
+                if weighted:
+                    (weight + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
                 row, weights = x + column[slot] * stride, weight + edge[slot] * heads
                 for accumulator, (h, at, n) in zip(sums, part, strict=True):
                     term = row.load(at, n).to(element)
@@ -90,6 +91,7 @@ def sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
         own = load(a + i * stride)
         with kernel.loop(ptr[i], ptr[i + 1]) as slot:
             (b + column[slot + LOOK_AHEAD] * stride).prefetch(stride)
+            (out + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
             products = list(map(inner_product, own, load(b + column[slot] * stride)))
             # Summing several heads' registers together shares the shuffles.
             together = min(heads & -heads, products[0].lanes or 1)
@@ -115,39 +117,17 @@ def scaled_distances(dtype: torch.dtype, width: int) -> Compiled:
 
 
 @cache
-def softmax(dtype: torch.dtype, heads: int) -> Compiled:
-    """The softmax of each row's scores."""
+def peaks(dtype: torch.dtype, heads: int) -> Compiled:
+    """out[edge] = the highest score in that edge's row."""
     kernel = Kernel()
     ptr, _, edge = _csr(kernel)
     score, out = kernel.array(dtype), kernel.array(dtype)
     with kernel.rows() as i:
         top = Variable(kernel.constant(float("-inf"), STORED_AS[dtype], heads))
-        total = Variable(kernel.constant(0, F64, heads))
         with kernel.loop(ptr[i], ptr[i + 1]) as slot:
+            for array in (score, out):
+                (array + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
             top.set(top.get().maximum(score.load(edge[slot] * heads, heads)))
         with kernel.loop(ptr[i], ptr[i + 1]) as slot:
-            at = edge[slot] * heads
-            out[at] = weight = exp((score.load(at, heads) - top.get()).to(F64))
-            total.add(weight)
-        scale = (total.get().like(1.0) / total.get()).to(STORED_AS[dtype])
-        with kernel.loop(ptr[i], ptr[i + 1]) as slot:
-            at = edge[slot] * heads
-            out[at] = out.load(at, heads) * scale
-    return kernel.compile()
-
-
-@cache
-def softmax_backward(dtype: torch.dtype, heads: int) -> Compiled:
-    """out = weight (grad - Σ weight grad), over each row."""
-    kernel = Kernel()
-    ptr, _, edge = _csr(kernel)
-    weight, grad, out = (kernel.array(dtype) for _ in range(3))
-    with kernel.rows() as i:
-        mean = Variable(kernel.constant(0, STORED_AS[dtype], heads))
-        with kernel.loop(ptr[i], ptr[i + 1]) as slot:
-            at = edge[slot] * heads
-            mean.add(weight.load(at, heads) * grad.load(at, heads))
-        with kernel.loop(ptr[i], ptr[i + 1]) as slot:
-            at = edge[slot] * heads
-            out[at] = weight.load(at, heads) * (grad.load(at, heads) - mean.get())
+            out[edge[slot] * heads] = top.get()
     return kernel.compile()
