@@ -16,7 +16,7 @@ from ._geoopt import geoopt
 from .curvature import bounded_curvature
 
 # Far out, a step on the way to these verbs' values or gradients is too large for float32.
-_OVERFLOW_FLOAT32 = ("boost", "inner", "logmap", "norm", "sqnorm", "transp")
+_OVERFLOW_FLOAT32 = ("boost", "egrad2rgrad", "inner", "logmap", "norm", "proju", "sqnorm", "transp")
 
 
 def _bind(kind: type[Geometry], double: bool, formula: Any, c: Row, *args: Any) -> Row:
@@ -199,6 +199,8 @@ class Manifold(geoopt.Manifold):
 
     def proju(self, x: Tensor, u: Tensor) -> Tensor:
         """Project ``u`` onto the tangent space at ``x``."""
+        if not self.time_dims and u.shape == x.shape:  # every vector is tangent
+            return u.to(working_dtype(x, u))
         return self._verb("proju", x, u)
 
     def egrad2rgrad(self, x: Tensor, u: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .jit import empty, kernels_apply, matmul_kernels
+from .jit.dense_kernels import FLOATS
 from .jit.dispatch import MAX_WIDTH, direct_apply
 from .jit.matmul_kernels import UNIT_ROWS, padded_width
 from .prepare import prepare_graph
@@ -48,7 +49,8 @@ def _fits_kernel(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     (width, depth), out = weight.shape, empty((*x.shape[:-1], weight.size(0)), x.dtype)
     packed, rows = weight.new_zeros(depth + 1, padded_width(width)), x.numel() // depth
-    packed[:depth, :width] = weight.T
+    layout = width, depth, *weight.stride(), packed.size(1)
+    matmul_kernels.copy_transposed()(-(-depth // FLOATS), width * FLOATS, weight, packed, *layout)
     if bias is not None:
         packed[depth, :width] = bias
     kernel = matmul_kernels.affine(depth, width)

@@ -20,7 +20,7 @@ class LorentzGeometry(HyperbolicGeometry):
 
     def _tangent(self, x: Row, v: Row) -> Row:
         s = tail(x)
-        return prepend(dot(s / self.time(s), v), v)
+        return prepend(dot(s, v) / self.time(s), v)
 
     def to_frame(self, x: Row, u: Row) -> Row:
         return self._carry_in(tail(x), tail(u))

@@ -46,6 +46,19 @@ def padded_width(width: int) -> int:
 
 
 @cache
+def copy_transposed() -> Compiled:
+    """out[k, j] = w[j, k], for any strides, a cache line of k at a time. Its rows are those lines."""
+    kernel = Kernel()
+    w, out = kernel.array(torch.float32), kernel.array(torch.float32)
+    width, depth, j_stride, k_stride, out_stride = (kernel.integer() for _ in range(5))
+    with kernel.rows() as line, kernel.loop(0, width) as j:
+        for offset in range(FLOATS):
+            k = (line * FLOATS + offset).minimum(depth - 1)
+            out[k * out_stride + j] = w[j * j_stride + k * k_stride]
+    return kernel.compile()
+
+
+@cache
 def affine(depth: int, width: int) -> Compiled:
     """out = x @ w[:-1] + w[-1]. ``w`` has the padded width, and ``x`` at least UNIT_ROWS rows."""
     kernel = Kernel()

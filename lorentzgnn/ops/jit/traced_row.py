@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -12,11 +13,25 @@ from .elementary import exp, log
 from .language import F64, LANES, Array, Value, pack, sum_lanes, total
 
 Pullback = Callable[["TracedRow"], "TracedRow"]
+Method = TypeVar("Method", bound=Callable[..., "TracedRow"])
 _clock = count()
 
 
 def _padding(width: int) -> int:
     return -width % LANES
+
+
+def _once(method: Method) -> Method:
+    """Record a repeated operation once, so that its gradient is pulled back once too."""
+
+    @wraps(method)
+    def remembering(self: TracedRow, *args: Any, **kwargs: Any) -> TracedRow:
+        key = method, *(a if isinstance(a, TracedRow) else repr(a) for a in args)
+        if key not in self.results:
+            self.results[key] = method(self, *args, **kwargs)
+        return self.results[key]
+
+    return cast(Method, remembering)
 
 
 class TracedRow:
@@ -36,6 +51,7 @@ class TracedRow:
     ) -> None:
         self.width, self.data, self.block, self.parents = width, data, block, parents
         self.time = next(_clock)
+        self.results: dict[Any, TracedRow] = {}
 
     @classmethod
     def load(cls, rows: Sequence[Array], width: int) -> TracedRow:
@@ -108,20 +124,24 @@ class TracedRow:
     def detach(self) -> TracedRow:
         return TracedRow(self.width, self.data, self.block)
 
+    @_once
     def __add__(self, other: TracedRow | float) -> TracedRow:
         b = self._coerce(other)
         return self._map(Value.__add__, b)._from((self, lambda g: g), (b, lambda g: g))
 
+    @_once
     def __sub__(self, other: TracedRow | float) -> TracedRow:
         b = self._coerce(other)
         return self._map(Value.__sub__, b)._from((self, lambda g: g), (b, lambda g: -g))
 
+    @_once
     def __mul__(self, other: TracedRow | float) -> TracedRow:
         b = self._coerce(other)
         if b is self:
             return self._map(Value.__mul__, b)._from((self, lambda g: (g + g) * self))
         return self._map(Value.__mul__, b)._from((self, lambda g: g * b), (b, lambda g: g * self))
 
+    @_once
     def __truediv__(self, other: TracedRow | float) -> TracedRow:
         b = self._coerce(other)
         if self.width > b.width:  # one division a row
@@ -131,9 +151,11 @@ class TracedRow:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    @_once
     def __rsub__(self, other: float) -> TracedRow:
         return self._coerce(other) - self
 
+    @_once
     def __rtruediv__(self, other: float) -> TracedRow:
         return self._coerce(other) / self
 
@@ -145,21 +167,26 @@ class TracedRow:
             raise NotImplementedError("Row formulas take the powers 0.5 and -0.5 only")
         return self.sqrt() if exponent > 0 else 1.0 / self.sqrt()
 
+    @_once
     def __lt__(self, other: TracedRow | float) -> TracedRow:
         return self._map(Value.__lt__, self._coerce(other))
 
+    @_once
     def __le__(self, other: TracedRow | float) -> TracedRow:
         return self._map(Value.__le__, self._coerce(other))
 
+    @_once
     def __gt__(self, other: TracedRow | float) -> TracedRow:
         return self._map(Value.__gt__, self._coerce(other))
 
+    @_once
     def _where(self, yes: TracedRow | float, no: TracedRow | float) -> TracedRow:
         a, b = self._coerce(yes), self._coerce(no)
         return self._map(Value.select, a, b)._from(
             (a, lambda g: self._where(g, 0.0)), (b, lambda g: self._where(0.0, g))
         )
 
+    @_once
     def sqrt(self) -> TracedRow:
         out = self._map(lambda v: v.intrinsic("sqrt"))
         return out._from((self, lambda g: g * (0.5 / out)))
@@ -184,6 +211,7 @@ class TracedRow:
         """For arguments above 0.1, like :meth:`sinh`."""
         return (self + (1.0 + self * self).sqrt()).log()
 
+    @_once
     def sum(self, dim: int, keepdim: bool) -> TracedRow:
         if self.width == 1:
             return self
@@ -194,6 +222,7 @@ class TracedRow:
             (self, lambda g: TracedRow(self.width, g._registers(self.width), self.block))
         )
 
+    @_once
     def __getitem__(self, index: tuple[Any, slice]) -> TracedRow:
         if self.width > 1 and index == (..., slice(None, 1)):
             return self._lane(0)._from((self, lambda g: g._prepend_to(self._tail().full(0.0))))
