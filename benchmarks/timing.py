@@ -45,7 +45,8 @@ def median_ms(
     """
     calls = {}
     for name, work in contenders.items():
-        work()
+        for _ in range(3 if turn_s else 1):  # kernels compile, and the heap grows to its size
+            work()
         calls[name] = max(int(turn_s / _seconds(work, 1, device)), 1)
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _, (name, work) in itertools.product(range(rounds), contenders.items()):

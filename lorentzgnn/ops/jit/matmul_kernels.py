@@ -101,6 +101,12 @@ def outer_sums(height: int, width: int) -> Compiled:
 
         def add_tile(top: Value | int, rows: int) -> None:
             source = g + first * height + top
+            share = -(-UNIT_ROWS // height) * rows  # of the next block's rows, to ask for meanwhile
+            coming = first + UNIT_ROWS + top * (share // rows)
+            with kernel.loop(coming, coming + share) as k:
+                (x + k * width + group[0][0]).prefetch(len(group) * FLOATS)
+                if group[0][0] == 0:
+                    (g + k * height).prefetch(height)
             cells = [[total + (top + r) * stride + at for at, _ in group] for r in range(rows)]
             tile = _tile(
                 kernel,

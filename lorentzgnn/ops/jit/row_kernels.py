@@ -12,6 +12,8 @@ from .traced_row import TracedRow
 # One entry an argument: (dtype, width) of a tensor, ``float`` for a number, or a constant itself.
 Signature = tuple[Hashable, ...]
 
+_PREFETCH_AHEAD = 512  # numbers
+
 
 class RowKernel(NamedTuple):
     run: Compiled
@@ -37,7 +39,10 @@ class _Writer:
             return self.kernel.array(entry[0]), self.kernel.integer()
         return self._numbers.pop(0) if entry is float else entry
 
-    def rows(self, array: Array, stride: Value | int, first: Value) -> list[Array]:
+    def rows(self, array: Array, stride: Value | int, first: Value, width: int) -> list[Array]:
+        # Memory would stand idle during a block's scalar maths, so ask for a later block now.
+        ahead = first + max(2 * self.block, _PREFETCH_AHEAD // width)
+        (array + ahead * stride).prefetch(min(self.block * width, _PREFETCH_AHEAD))
         # The last block repeats the last row, which writes the same result again.
         last = self.kernel.count - 1
         return [array + (first + k).minimum(last) * stride for k in range(self.block)]
@@ -46,7 +51,9 @@ class _Writer:
         inputs = []
         for entry, argument in zip(self.signature, self.arguments, strict=True):
             if isinstance(entry, tuple):
-                argument = TracedRow.load(self.rows(argument[0], argument[1], first), entry[1])
+                argument = TracedRow.load(
+                    self.rows(argument[0], argument[1], first, entry[1]), entry[1]
+                )
             elif entry is float:
                 argument = TracedRow(1, argument.splat(self.block), self.block)
             inputs.append(argument)
@@ -65,7 +72,7 @@ def forward_kernel(
     out = writer.kernel.array(dtype)
     with writer.kernel.rows(writer.block) as first:
         result = formula(*writer.load(first))
-        result.store(writer.rows(out, result.width, first))
+        result.store(writer.rows(out, result.width, first, result.width))
     return writer.finish(result.width)
 
 
@@ -86,7 +93,7 @@ def backward_kernel(
     with kernel.rows(writer.block) as first:
         inputs = writer.load(first)
         result = formula(*inputs)
-        grad = TracedRow.load(writer.rows(seed, seed_stride, first), result.width)
+        grad = TracedRow.load(writer.rows(seed, seed_stride, first, result.width), result.width)
         for out, row in zip(outs, result.gradients(grad, [inputs[k] for k in wanted]), strict=True):
-            row.store(writer.rows(out, row.width, first))
+            row.store(writer.rows(out, row.width, first, row.width))
     return writer.finish(2 * result.width)
