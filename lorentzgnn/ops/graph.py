@@ -19,12 +19,14 @@ class Csr(NamedTuple):
 class Graph:
     """Directed edges from sources to targets. It holds structure, never weights.
 
-    Get one from :func:`prepare_graph`, which checks the indices that the kernels then trust.
+    Get one from :func:`prepare_graph`. Kernels read only the graphs that it has ``checked``.
     """
 
-    def __init__(self, edge_index: Tensor, num_sources: int, num_targets: int) -> None:
+    def __init__(
+        self, edge_index: Tensor, num_sources: int, num_targets: int, *, checked: bool = False
+    ) -> None:
         self.edge_index, self.num_sources, self.num_targets = edge_index, num_sources, num_targets
-        self.num_edges = edge_index.size(1)
+        self.num_edges, self.checked = edge_index.size(1), checked
         self._csr: dict[bool, Csr] = {}
         self._rooted: dict[bool, Graph] = {}
 
@@ -39,6 +41,8 @@ class Graph:
 
     def csr(self, transpose: bool = False) -> Csr:
         """The edges grouped by target, or with ``transpose`` by source. Built at first use."""
+        if not self.checked:
+            raise ValueError("Only a graph from prepare_graph can be sorted")
         if transpose not in self._csr:
             with torch.inference_mode(False):  # it may serve training later
                 sort = _sort_on_cpu if kernels_apply(self.edge_index) else _sort_with_torch
@@ -58,7 +62,8 @@ class Graph:
             if not torch.compiler.is_compiling() and index.is_inference():
                 with torch.inference_mode(False):
                     index = index.clone()
-            self._rooted[separate] = Graph(index, shift + self.num_targets, self.num_targets)
+            sources = max(shift + self.num_targets, self.num_sources)
+            self._rooted[separate] = Graph(index, sources, self.num_targets, checked=self.checked)
         return self._rooted[separate]
 
 

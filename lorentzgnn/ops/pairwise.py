@@ -9,6 +9,7 @@ from .graph import Graph
 from .jit import dense_kernels, empty, kernels_apply, sparse_kernels
 from .jit.dense_kernels import PANEL, STRIP
 from .jit.dispatch import MAX_WIDTH
+from .prepare import trusted
 from .rows import Row, head, prepend, tail
 from .rowwise import rowwise
 from .sparse import spmm
@@ -93,7 +94,7 @@ def scaled_edge_distance(
     """:func:`scaled_cdist` for the ends of each edge only, where :func:`fits_edge_kernel`."""
     if (len(source), len(target)) != (graph.num_sources, graph.num_targets):
         raise ValueError("The graph was prepared for other numbers of nodes")
-    return _ScaledEdgeDistance.apply(source.double(), target.double(), graph, dtype)
+    return _ScaledEdgeDistance.apply(source.double(), target.double(), trusted(graph), dtype)
 
 
 class _ScaledEdgeDistance(torch.autograd.Function):

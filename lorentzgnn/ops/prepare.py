@@ -53,6 +53,13 @@ def prepare_graph(
     return _remembered(parts, num_sources, num_targets, flip), values
 
 
+def trusted(graph: Graph) -> Graph:
+    """``graph``, checked. Compiled code makes unchecked ones, and may fall back to eager mode."""
+    if graph.checked:
+        return graph
+    return _remembered((graph.edge_index,), graph.num_sources, graph.num_targets, False)
+
+
 def sparse_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     """The index tensors of a sparse matrix, and its values."""
     if torch.compiler.is_compiling():
@@ -143,4 +150,4 @@ def _checked(index: Tensor, sources: int, targets: int) -> Graph:
         )
     # A copy: the backward pass must see the edges that the forward pass saw.
     own = index.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
-    return Graph(own, sources, targets)
+    return Graph(own, sources, targets, checked=True)

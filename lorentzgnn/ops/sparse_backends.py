@@ -9,7 +9,7 @@ from torch import Tensor
 from .graph import Graph
 from .jit import empty, kernels_apply, sparse_kernels
 from .jit.dispatch import MAX_WIDTH
-from .prepare import prepare_graph
+from .prepare import prepare_graph, trusted
 
 _GATHER_AT_ONCE = 1 << 24  # numbers
 
@@ -30,12 +30,13 @@ def _row_cost(graph: Graph, rows: int, x: Tensor) -> int:
     return (graph.num_edges // (rows or 1) + 2) * (x.numel() // (x.size(0) or 1) + 8) // 2
 
 
-def _same_device(graph: Graph, *tensors: Tensor | None) -> None:
+def _ready(graph: Graph, *tensors: Tensor | None) -> Graph:
     for x in tensors:
         if x is not None and x.device != graph.edge_index.device:
             raise ValueError(
                 f"The edges are on {graph.edge_index.device}, the values on {x.device}"
             )
+    return trusted(graph)
 
 
 def spmm(
@@ -45,7 +46,7 @@ def spmm(
     if torch.compiler.is_compiling():
         sizes = graph.num_sources, graph.num_targets
         return _spmm_op(graph.edge_index, *sizes, x, weight, loops, transpose, exact)
-    _same_device(graph, x, weight)
+    graph = _ready(graph, x, weight)
     if not fits_kernel(x):
         out = _csr_spmm(graph, x, weight, transpose)
         return out.add_(x) if loops else out
@@ -60,7 +61,7 @@ def sddmm(graph: Graph, a: Tensor, b: Tensor) -> Tensor:
     rows = graph.num_targets
     if torch.compiler.is_compiling():
         return _sddmm_op(graph.edge_index, a, b)
-    _same_device(graph, a, b)
+    graph = _ready(graph, a, b)
     if not fits_kernel(a):
         return _csr_sddmm(graph, a, b)
     out = empty((graph.num_edges, *a.shape[1:-1]), a.dtype)
@@ -75,7 +76,7 @@ def peaks(graph: Graph, score: Tensor) -> Tensor:
         target = graph.ends()[1].long().unsqueeze(1).expand_as(score)
         top = score.new_full((rows, score.size(1)), -torch.inf)
         return top.scatter_reduce(0, target, score, "amax").gather(0, target)
-    _same_device(graph, score)
+    graph = _ready(graph, score)
     out, kernel = empty(score.shape, score.dtype), sparse_kernels.peaks(score.dtype, score.size(1))
     kernel(rows, 2 * _row_cost(graph, rows, score), *graph.csr(), score.contiguous(), out)
     return out

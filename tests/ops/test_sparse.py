@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
-from lorentzgnn.ops import edge_peak, prepare_graph, sddmm, spmm, torch_kernels
+from lorentzgnn.ops import Graph, edge_peak, prepare_graph, sddmm, spmm, torch_kernels
 
 
 def random_edges(sources, targets, count, device="cpu"):
@@ -91,6 +91,12 @@ class TestCache:
     def test_an_index_out_of_range_is_refused(self, index):
         with pytest.raises(IndexError, match="target index out of range"):
             prepare_graph(torch.tensor([[0], [index]]), 3, 3)
+
+    def test_a_graph_made_by_hand_is_checked_before_a_kernel_reads_it(self):
+        x = torch.tensor([[1.0], [2.0]])
+        assert spmm(Graph(torch.tensor([[1], [0]]), 2, 2), x).tolist() == [[2], [0]]
+        with pytest.raises(IndexError, match="source index out of range"):
+            spmm(Graph(torch.tensor([[9], [0]]), 2, 2), x)
 
     def test_a_malformed_csr_matrix_is_refused(self):
         parts = torch.tensor([0, 9, 1]), torch.tensor([0]), torch.ones(1)

@@ -67,3 +67,4 @@ class Compiled:
             _run_on_team(self._address, buffer, threads, 0)
         else:
             self._run_here(buffer)
+        del args  # only now: torch.compile frees a variable after its last mention

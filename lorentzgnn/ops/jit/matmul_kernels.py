@@ -47,7 +47,7 @@ def padded_width(width: int) -> int:
 
 @cache
 def copy_transposed() -> Compiled:
-    """out[k, j] = w[j, k], for any strides, a cache line of k at a time. Its rows are those lines."""
+    """out[k, j] = w[j, k], for any strides. A unit of work is one cache line of k."""
     kernel = Kernel()
     w, out = kernel.array(torch.float32), kernel.array(torch.float32)
     width, depth, j_stride, k_stride, out_stride = (kernel.integer() for _ in range(5))
