@@ -103,6 +103,7 @@ def main(argv: list[str] | None = None) -> None:
         ("--modes", ["eager", "compiled"], ["eager"]),
     ):
         parser.add_argument(flag, nargs="+", choices=choices, default=default)
+    parser.add_argument("--page-faults", action="store_true", help="leave malloc at its defaults")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     args = parser.parse_args(argv)
@@ -121,7 +122,8 @@ def main(argv: list[str] | None = None) -> None:
     if not chosen:
         parser.error(f"--only: no case matches {args.only!r}")
 
-    keep_freed_memory()
+    if not args.page_faults:
+        keep_freed_memory()
     warnings.filterwarnings("ignore", ".*(Sparse|Profiler).*")
     print(f"{describe(args.device)}. 'backward' is both passes; a ratio above 1 is in our favour.")
     results = []

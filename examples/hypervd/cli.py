@@ -22,8 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # video names need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    # oneDNN keeps kernels for 1,024 shapes. Nearly every packed batch has a new one, so over an
-    # epoch they would take more than a gigabyte.
+    # In bf16, oneDNN keeps kernels for 1,024 shapes. Nearly every packed batch has a new one, so
+    # over an epoch they would take more than a gigabyte.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "64")
     logger.handlers = [logging.StreamHandler()]
