@@ -60,7 +60,8 @@ def _prototype(geometry: Geometry, v: Row) -> Row:
 
 
 def _logits(geometry: Geometry, gains: Row, x: Row, bias: Row) -> Row:
-    return gains + bias - dot(geometry.lift(x), geometry.dual(x))
+    origin = geometry.from_space(torch.full_like(geometry.space(x), 0.0))
+    return gains + bias - geometry.sqchord(x, origin)
 
 
 def _plane(geometry: Geometry, z: Row, offset: Row) -> Row:

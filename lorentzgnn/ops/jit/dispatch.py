@@ -34,9 +34,11 @@ def is_transformed() -> bool:
 
 
 def has_memory(x: Tensor) -> bool:
-    """False for tensors that only stand for values: batched, fake, symbolic zeros."""
+    """False for tensors that only stand for values: batched, fake, lazily zero or negated."""
     return (
-        _has_storage(x) and type(x).__torch_dispatch__ is _PLAIN_DISPATCH and not x._is_zerotensor()
+        _has_storage(x)
+        and type(x).__torch_dispatch__ is _PLAIN_DISPATCH
+        and not (x._is_zerotensor() or x.is_neg())
     )
 
 
