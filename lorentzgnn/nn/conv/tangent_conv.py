@@ -74,7 +74,7 @@ class TangentConv(HyperAgg):
 
     @property
     def _uses_targets(self) -> bool:
-        return super()._uses_targets or self.at == "node"
+        return self.root_weight or self.is_customized or self.at == "node"
 
     def forward(
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
