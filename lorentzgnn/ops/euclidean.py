@@ -1,9 +1,7 @@
 """Flat space, as row formulas."""
 
-import torch
-
 from .geometry import Geometry
-from .rows import Row, dot, head, prepend, sqrt0, tail
+from .rows import Row, dot, head, per_mass, prepend, sqrt0, tail
 
 
 class EuclideanGeometry(Geometry):
@@ -22,8 +20,7 @@ class EuclideanGeometry(Geometry):
     features = conformal = lift
 
     def normalize(self, h: Row) -> Row:
-        mass = head(h)
-        return tail(h) / torch.where(mass <= 0.0, 1.0, mass)
+        return per_mass(tail(h), head(h))
 
     def dual(self, y: Row) -> Row:
         return prepend(-dot(y, y), 2.0 * y)

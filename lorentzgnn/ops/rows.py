@@ -41,6 +41,11 @@ def at_least(q: Row, floor: Row) -> Row:
     return torch.where(q < floor, floor, q)
 
 
+def per_mass(total: Row, mass: Row) -> Row:
+    """A weighted sum over its total weight. An empty sum stays zero."""
+    return total / torch.where(mass <= 0.0, 1.0, mass)
+
+
 def sqrt0(q: Row) -> Row:
     """The square root, with value and gradient 0 where ``q <= 0``."""
     zero = q <= 0.0

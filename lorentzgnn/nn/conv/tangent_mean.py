@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...manifolds import Manifold
 from ...ops import Geometry
-from ...ops.rows import Row, at_least, head, prepend, tail
+from ...ops.rows import Row, at_least, head, per_mass, prepend, tail
 
 
 def _with_mass(geometry: Geometry, v: Row) -> Row:
@@ -18,12 +18,8 @@ def _log_with_mass(geometry: Geometry, x: Row, y: Row) -> Row:
     return prepend(1.0, geometry.to_frame(x, geometry.logmap(x, y)))
 
 
-def _mean(total: Row, mass: Row) -> Row:
-    return total / torch.where(mass <= 0.0, 1.0, mass)
-
-
 def _exp_of_mean(geometry: Geometry, total: Row) -> Row:
-    return geometry.from_euclidean(_mean(tail(total), head(total)))
+    return geometry.from_euclidean(per_mass(tail(total), head(total)))
 
 
 def _exp_of_mean_at(geometry: Geometry, x: Row, total: Row) -> Row:
@@ -55,7 +51,7 @@ def _log_factor(geometry: Geometry, sqchord: Row) -> Row:
 
 
 def _step(geometry: Geometry, x: Row, total: Row, mass: Row) -> Row:
-    return geometry.step(x, _mean(total, mass))
+    return geometry.step(x, per_mass(total, mass))
 
 
 def mean_at_nodes(
