@@ -1,6 +1,5 @@
 """Pictures of scores and of fitted embeddings."""
 
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,10 +10,11 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lorentzgnn.viz import plot_disk
+from lorentzgnn_hypervd.files import write_atomically
 
 from .comparison import half_interval
 from .embedding import DistortionLearner
-from .store import Result, write_atomically
+from .store import Result
 from .tables import model_name, task_name
 from .tuning import Budget, train
 
@@ -22,9 +22,8 @@ _VISIBLE_RADIUS = 4.5  # further out, whole branches shrink to dots on the rim
 
 
 def _save(figure: Figure, path: Path) -> None:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=90)
-    write_atomically(path, image.getvalue())
+    with write_atomically(path, "wb") as file:
+        figure.savefig(file, format="png", dpi=90)
 
 
 def plot_scores(results: Iterable[Result], path: Path) -> None:

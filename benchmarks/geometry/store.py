@@ -1,9 +1,10 @@
 """``results.json``: one object for each finished cell."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from lorentzgnn_hypervd.files import write_atomically
 
 from .cells import Cell
 
@@ -22,13 +23,6 @@ class Result(NamedTuple):
     budget: dict[str, Any]
     diverged_trials: int = 0
     checksum: str = ""  # of a user's edge list
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
 
 
 def read_results(folder: Path) -> dict[Cell, Result]:
@@ -57,4 +51,5 @@ def add_result(folder: Path, result: Result) -> None:
         record = {"format": FORMAT, **cell._asdict(), **stored._asdict()}
         del record["cell"]
         lines.append(json.dumps(record, allow_nan=False))
-    write_atomically(folder / RESULTS, ("[\n" + ",\n".join(lines) + "\n]\n").encode())
+    with write_atomically(folder / RESULTS) as file:
+        file.write("[\n" + ",\n".join(lines) + "\n]\n")

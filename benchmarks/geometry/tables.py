@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import mean
 
+from lorentzgnn_hypervd.files import write_atomically
+
 from .cells import TARGETS, Cell, full_plan
 from .comparison import duels, half_interval
-from .store import Result, write_atomically
+from .store import Result
 from .tasks import TASKS
 
 _METRICS = {"auc": "AUC", "map": "MAP"}
@@ -127,4 +129,5 @@ def update_page(page: Path, results: dict[Cell, Result]) -> None:
         raise ValueError(
             f"{page}: the markers <!-- results --> and <!-- end of results --> are gone"
         )
-    write_atomically(page, text.encode())
+    with write_atomically(page) as file:
+        file.write(text)
