@@ -14,7 +14,7 @@ def main(argv: list[str] | None = None) -> float:
     parser.add_argument("--root", default="data", help="where the dataset is, or is downloaded to")
     parser.add_argument("--dataset", default="Cora", choices=["Cora", "CiteSeer", "PubMed"])
     parser.add_argument("--manifold", default="lorentz", help="lorentz, poincare or euclidean")
-    parser.add_argument("--conv", default="hyper", help="hyper, attention or tangent")
+    parser.add_argument("--conv", default="hyper", help="hyper, sage, attention or tangent")
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args(argv)

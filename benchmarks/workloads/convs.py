@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.loader import DataLoader
-from torch_geometric.nn import GCN, DenseGCNConv, GATConv, GCNConv
+from torch_geometric.nn import APPNP, GCN, DenseGCNConv, GATConv, GCNConv, SAGEConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
@@ -38,10 +38,13 @@ def _here(load: Load) -> Edges:
     return edges.to(device), nodes
 
 
+def _normalized_csr(edges: Tensor, nodes: int) -> Tensor:
+    looped, weight = gcn_norm(edges, None, nodes)
+    return to_torch_csr_tensor(looped.flip(0), weight, nodes)
+
+
 def _gcn_on_csr(x: Tensor, edges: Tensor) -> Call:
-    looped, weight = gcn_norm(edges, None, len(x))
-    adj_t = to_torch_csr_tensor(looped.flip(0), weight, len(x))
-    return Call(GCNConv(x.size(1), x.size(1), normalize=False), (x, adj_t))
+    return Call(GCNConv(x.size(1), x.size(1), normalize=False), (x, _normalized_csr(edges, len(x))))
 
 
 def _floor(x: Tensor, edges: Tensor) -> Call:
@@ -62,6 +65,27 @@ def hyper_conv(load: Load, width: int) -> dict[str, Call]:
     if edges.size(1) * width <= _SCATTER_LIMIT:
         contenders["GCNConv, cached"] = Call(GCNConv(width, width, cached=True), (x, edges))
     return contenders
+
+
+def sage_conv(load: Load, width: int) -> dict[str, Call]:
+    edges, nodes = _here(load)
+    points, x = features(nodes, width)
+    adj_t = to_torch_csr_tensor(edges.flip(0), size=nodes)
+    return {
+        "HyperSAGEConv": Call(nn.HyperSAGEConv(width, width, Lorentz()), (points, edges)),
+        "SAGEConv, CSR": Call(SAGEConv(width, width), (x, adj_t)),
+        "SAGEConv": Call(SAGEConv(width, width), (x, edges)),
+    }
+
+
+def appnp(load: Load, width: int) -> dict[str, Call]:
+    edges, nodes = _here(load)
+    points, x = features(nodes, width)
+    return {
+        "HyperAPPNP": Call(nn.HyperAPPNP(10, 0.1, Lorentz()), (points, edges)),
+        "APPNP, CSR": Call(APPNP(10, 0.1, normalize=False), (x, _normalized_csr(edges, nodes))),
+        "APPNP, cached": Call(APPNP(10, 0.1, cached=True), (x, edges)),
+    }
 
 
 def tangent_conv(load: Load, width: int, at: str) -> dict[str, Call]:
@@ -152,6 +176,9 @@ def cases(data: Path | None, quick: bool) -> Iterator[Case]:
     for name, load in loads.items():
         for width in [8] if quick else [8, 16, 64, 128, 256]:
             yield Case("HyperConv", f"{name}, width {width}", partial(hyper_conv, load, width))
+        for width in [8] if quick else [16, 64]:
+            yield Case("HyperSAGEConv", f"{name}, width {width}", partial(sage_conv, load, width))
+            yield Case("HyperAPPNP", f"{name}, width {width}", partial(appnp, load, width))
         for width, at in (
             [(8, "origin")] if quick else [(16, "origin"), (128, "origin"), (64, "node")]
         ):

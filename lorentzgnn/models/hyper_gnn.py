@@ -18,7 +18,12 @@ def _linear_head(in_channels: int, out_channels: int, manifold: Manifold) -> Mod
 
 
 Maker = Callable[..., Module]
-_CONVS = {"hyper": nn.HyperConv, "attention": nn.HyperAttentionConv, "tangent": nn.TangentConv}
+_CONVS = {
+    "hyper": nn.HyperConv,
+    "sage": nn.HyperSAGEConv,
+    "attention": nn.HyperAttentionConv,
+    "tangent": nn.TangentConv,
+}
 _NORMS = {"layer": nn.HyperLayerNorm, "batch": nn.HyperBatchNorm}
 _HEADS = {"mlr": nn.HyperMLR, "prototype": nn.HyperClassifier, "linear": _linear_head}
 
@@ -44,12 +49,17 @@ class HyperGNN(ManifoldModule):
         out_channels: The number of logits. With ``None``, ``forward`` gives the points as tangent
             vectors at the origin.
         manifold: ``'lorentz'``, ``'poincare'``, ``'euclidean'``, or a manifold.
-        conv: ``'hyper'``, ``'attention'``, ``'tangent'``, or a class with their arguments.
+        conv: ``'hyper'``, ``'sage'``, ``'attention'``, ``'tangent'``, or a class that takes their
+            arguments.
         act: The activation, or its name. ``'auto'`` is ReLU, but ELU below width 4, where a ReLU
             would fold the points into a wedge.
-        dropout: The probability of dropping an input feature, or a coordinate between convs.
+        dropout: The probability of dropping a coordinate between convs.
+        input_dropout: That of dropping an input feature; by default the same. Set it to 0 if the
+            features are few and dense.
         residual: Merge each conv's output with its input. Use it beyond four or so layers.
         norm: ``'layer'``, ``'batch'`` or ``None``, after each conv.
+        diffusion_steps: Smooth the last points over this many hops, with ``HyperAPPNP``.
+        teleport: Its ``alpha``.
         head: ``'prototype'``, ``'mlr'`` (hyperplanes), or ``'linear'`` (in the tangent space).
         **kwargs: Go to each conv.
 
@@ -71,8 +81,11 @@ class HyperGNN(ManifoldModule):
         conv: str | Maker = "hyper",
         act: Activation = "auto",
         dropout: float = 0.0,
+        input_dropout: float | None = None,
         residual: bool = False,
         norm: str | Maker | None = None,
+        diffusion_steps: int = 0,
+        teleport: float = 0.1,
         head: str | Maker = "prototype",
         **kwargs: Any,
     ) -> None:
@@ -80,6 +93,11 @@ class HyperGNN(ManifoldModule):
         check_channels("in_channels", in_channels, lazy=True)
         check_channels("hidden_channels", hidden_channels)
         check_channels("num_layers", num_layers)
+        if diffusion_steps < 0:
+            raise ValueError(f"'diffusion_steps' must be at least 0, not {diffusion_steps}")
+        if not 0 <= teleport <= 1:
+            raise ValueError(f"'teleport' must be between 0 and 1, not {teleport}")
+        self._has_edge_dim = kwargs.get("edge_dim") is not None
         self.in_channels, self.hidden_channels = in_channels, hidden_channels
         self.num_layers, self.out_channels = num_layers, out_channels
         space, width, layers = self.manifold, hidden_channels, range(num_layers)
@@ -87,7 +105,7 @@ class HyperGNN(ManifoldModule):
             act = "elu" if width < 4 else "relu"
         make_conv, make_head = _choose("conv", conv, _CONVS), _choose("head", head, _HEADS)
 
-        self.dropout = nn.FastDropout(dropout)
+        self.dropout = nn.FastDropout(dropout if input_dropout is None else input_dropout)
         self.lin = nn.FastLinear(in_channels, width, True, "glorot", "zeros")
         self.to_manifold = nn.ToManifold(space)
         self.convs = ModuleList(
@@ -96,13 +114,15 @@ class HyperGNN(ManifoldModule):
             )
             for k in layers
         )
-        weight = min(
-            1, 2 / num_layers
-        )  # so that a deep stack starts no smoother than a shallow one
+        # A deep stack then starts no smoother than a shallow one.
+        weight = min(1, 2 / num_layers)
         self.residuals = ModuleList(
             nn.HyperResidual(space, weight=weight) for _ in layers if residual
         )
         self.norms = ModuleList(_choose("norm", norm, _NORMS)(width, space) for _ in layers if norm)
+        if diffusion_steps:
+            flow = kwargs.get("flow", "source_to_target")
+            self.diffusion = nn.HyperAPPNP(diffusion_steps, teleport, space, flow=flow)
         if out_channels is None:
             self.head: Module = nn.ToEuclidean(space)
         else:
@@ -120,7 +140,11 @@ class HyperGNN(ManifoldModule):
             out = conv(x, edge_index, edge_weight, **kwargs)
             x = self.residuals[k](x, out) if self.residuals else out
             x = self.norms[k](x) if self.norms else x
-        return x
+        if not hasattr(self, "diffusion"):
+            return x
+        # With edge_dim and no edge_attr, the convs took the third argument as edge features.
+        are_features = self._has_edge_dim and kwargs.get("edge_attr") is None
+        return self.diffusion(x, edge_index, None if are_features else edge_weight)
 
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None, **kwargs: Any

@@ -1,7 +1,7 @@
 """Layers that take and give points, on any manifold."""
 
 from .base import share_manifold
-from .conv import HyperAgg, HyperAttentionConv, HyperConv, TangentConv
+from .conv import HyperAgg, HyperAPPNP, HyperAttentionConv, HyperConv, HyperSAGEConv, TangentConv
 from .dense import DenseHyperAgg, DenseHyperConv, DenseTangentConv
 from .embedding import HyperEmbedding
 from .fast import FastDropout, FastLinear
@@ -22,6 +22,7 @@ __all__ = [
     "FastDropout",
     "FastLinear",
     "FermiDiracDecoder",
+    "HyperAPPNP",
     "HyperAgg",
     "HyperAttentionConv",
     "HyperBatchNorm",
@@ -33,6 +34,7 @@ __all__ = [
     "HyperLinear",
     "HyperMLR",
     "HyperResidual",
+    "HyperSAGEConv",
     "HyperTransformerLayer",
     "Renormalize",
     "SpaceWise",

@@ -23,6 +23,7 @@ from tests.nn.support import (
 
 CONVS = {
     "hyper": ("hyper", {"gate": "norm"}),
+    "sage": ("sage", {"gate": "norm"}),
     "attention": ("attention", {"gate": "norm", "heads": 2}),
     "tangent": ("node", {"at": "node"}),
 }
@@ -42,6 +43,8 @@ def test_equation(name, conv, device):
         conv=conv,
         residual=True,
         norm="layer",
+        diffusion_steps=2,
+        teleport=0.3,
         head="mlr",
         **options,
     )
@@ -54,6 +57,7 @@ def test_equation(name, conv, device):
             )
             x = reference.residual(geometry, reference.within(p, f"residuals.{k}"), x, out)
             x = reference.layer_norm(geometry, reference.within(p, f"norms.{k}"), x)
+        x = reference.appnp(geometry, {}, x, x, EDGES, w, 2, 0.3)
         return reference.hyperplane_logits(geometry, reference.within(p, "head"), x)
 
     def run(v, w):
@@ -137,6 +141,36 @@ def test_without_a_head_it_gives_tangent_vectors():
     assert_near(model.manifold.from_euclidean(model(x, EDGES)), model.encode(x, EDGES))
 
 
+def test_the_flow_reverses_the_diffusion_too():
+    forward, backward = (
+        HyperGNN(WIDTH, WIDTH, 1, diffusion_steps=3, flow=flow)
+        for flow in ("source_to_target", "target_to_source")
+    )
+    backward.load_state_dict(forward.state_dict())
+    x = features()
+    assert_near(backward(x, EDGES.flip(0)), forward(x, EDGES))
+
+
+def test_edge_features_are_not_taken_for_the_diffusions_weights():
+    model = HyperGNN(WIDTH, WIDTH, 1, conv="attention", edge_dim=1, diffusion_steps=2)
+    x, attributes = features(), weights().unsqueeze(1)
+    assert_near(model(x, EDGES, attributes), model(x, EDGES, edge_attr=attributes))
+
+
+@pytest.mark.parametrize(
+    ("options", "layers", "random"),
+    [
+        ({"dropout": 0.5}, 1, True),
+        ({"dropout": 0.5, "input_dropout": 0.0}, 1, False),
+        ({"dropout": 0.5, "input_dropout": 0.0}, 2, True),
+        ({"input_dropout": 0.5}, 1, True),
+    ],
+)
+def test_where_dropout_acts(options, layers, random):
+    model, x = HyperGNN(WIDTH, WIDTH, layers, **options), features()
+    assert torch.equal(model(x, EDGES), model(x, EDGES)) != random
+
+
 def test_sparse_features_equal_dense_ones():
     model, x = HyperGNN(-1, WIDTH, 2, 3), features().relu()
     assert_near(model(x.to_sparse(), EDGES), model(x, EDGES))
@@ -194,6 +228,8 @@ def test_it_can_be_explained():
         {"norm": "group"},
         {"head": "svm"},
         {"num_layers": 0},
+        {"diffusion_steps": -1},
+        {"teleport": 2},
     ],
     ids=str,
 )

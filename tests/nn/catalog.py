@@ -50,6 +50,7 @@ CALLS = {
 LAYERS = {
     **{kind: (partial(make_conv, kind), "sparse") for kind in CONVS},
     **{f"dense {kind}": (partial(make_conv, kind, cls=DENSE[kind]), "dense") for kind in DENSE},
+    "appnp": (partial(nn.HyperAPPNP, 3, 0.2), "sparse"),
     "linear": (partial(nn.HyperLinear, WIDTH, WIDTH, gate="time", act="relu"), "rows"),
     "tangent linear": (partial(nn.TangentLinear, WIDTH, WIDTH), "rows"),
     "transformer": (partial(nn.HyperTransformerLayer, WIDTH, heads=2), "graphs"),

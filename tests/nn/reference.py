@@ -160,6 +160,28 @@ def hyper_conv(geometry, p, source, target, edge_index, weight, gate, root_weigh
     return hyper_agg(geometry, p, *h.tensor_split([len(source)]), edge_index, weight, root_weight)
 
 
+def sage_conv(geometry, p, source, target, edge_index, weight, gate, root_weight=True, act=None):
+    h = hyper_linear(geometry, within(p, "lin"), source, gate, act)
+    matrix = weight_matrix(edge_index, weight, len(source), len(target), False)[:, : len(source)]
+    neighbours = geometry.centroid(matrix, h)
+    if not root_weight:
+        return neighbours
+    own = hyper_linear(geometry, within(p, "lin_root"), target, gate, act)
+    return residual(geometry, within(p, "merge"), own, neighbours)
+
+
+def pagerank(edge_index, weight, nodes, K, alpha):
+    """Row i weighs the nodes for i: a sum over the walks of each length."""
+    matrix = sum(weight_matrix(edge_index, weight, nodes, nodes, True).tensor_split(2, 1))
+    degree = matrix.sum(1)
+    walk = (1 - alpha) * matrix / (degree[:, None] * degree).sqrt()
+    return walk.matrix_power(K) + alpha * sum(walk.matrix_power(k) for k in range(K))
+
+
+def appnp(geometry, p, source, target, edge_index, weight, K, alpha):
+    return geometry.centroid(pagerank(edge_index, weight, len(source), K, alpha), source)
+
+
 def tangent_conv(geometry, p, source, target, edge_index, weight, at, root_weight=True, act=None):
     h = both_sides(p, "lin", lambda q, x: tangent_linear(geometry, q, x, act), source, target)
     matrix = weight_matrix(edge_index, weight, len(source), len(target), root_weight)

@@ -16,6 +16,7 @@ EDGES = torch.tensor([[3, 0, 5, 2, 0, 1, 4, 2, 0, 5], [4, 1, 0, 2, 1, 3, 1, 0, 4
 CONVS = {
     "agg": (nn.HyperAgg, reference.hyper_agg, {}),
     "hyper": (nn.HyperConv, reference.hyper_conv, {"gate": "norm"}),
+    "sage": (nn.HyperSAGEConv, reference.sage_conv, {"gate": "norm"}),
     "attention": (nn.HyperAttentionConv, reference.attention_conv, {"gate": "norm", "heads": 2}),
     "origin": (nn.TangentConv, reference.tangent_conv, {"at": "origin"}),
     "node": (nn.TangentConv, reference.tangent_conv, {"at": "node"}),

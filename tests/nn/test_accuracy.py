@@ -65,6 +65,17 @@ def test_neighbourhoods(manifold, path, backend, device):
             assert_accurate(geometry, run(x.to(device)), matrix, exact)
 
 
+@pytest.mark.parametrize("hops", [1, 10, 50])
+def test_many_hops(manifold, hops, backend, device):
+    edges, weight = torch.randint(24, (2, 100)), torch.rand(100)
+    matrix = reference.pagerank(edges, weight.double(), 24, hops, 0.05)
+    for radius in (*RADII, 2):
+        for spread in (1e-3, 0.3):
+            geometry, x, exact = cluster(manifold, 24, radius, spread)
+            out = nn.HyperAPPNP(hops, 0.05, manifold)(*(t.to(device) for t in (x, edges, weight)))
+            assert_accurate(geometry, out, matrix, exact)
+
+
 @pytest.mark.parametrize("path", ["sparse", "operator"])
 @pytest.mark.parametrize("name", MANIFOLDS[:2])
 def test_a_hub_of_100_000_neighbours(name, path, backend, device):

@@ -175,15 +175,17 @@ def test_gnn_explainer(kind, manifold):
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
 def test_a_subclass_that_overrides_only_message(kind, manifold, flow):
-    class Tripled(CONVS[kind][0]):
-        def message(self, x_j, edge_weight):
-            return 3 * super().message(x_j, edge_weight)
+    factors = torch.arange(2.0, 12.0)
 
-    conv, x, weight = make_conv(kind, manifold, cls=Tripled, flow=flow), features(), weights()
+    class Scaled(CONVS[kind][0]):
+        def message(self, x_j, edge_weight):
+            return super().message((x_j.movedim(0, -1) * factors).movedim(-1, 0), edge_weight)
+
+    conv, x, weight = make_conv(kind, manifold, cls=Scaled, flow=flow), features(), weights()
     plain = make_conv(kind, manifold, flow=flow)
     plain.load_state_dict(conv.state_dict())
     x = manifold.from_euclidean(x)
-    assert_near(conv(x, EDGES, weight), plain(x, EDGES, 3 * weight))
+    assert_near(conv(x, EDGES, weight), plain(x, EDGES, factors * weight))
     assert (conv(x, EDGES, weight) - plain(x, EDGES, weight)).abs().max() > 1e-3
 
 

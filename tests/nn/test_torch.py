@@ -161,7 +161,7 @@ def test_fake_tensors(kind):
     [
         (["hyper"], "lorentz", "inductor"),
         (["attention", "origin", "node", "dense hyper"], "lorentz", "aot_eager"),
-        (["agg", "transformer", "mlr", "pool"], "poincare", "aot_eager"),
+        (["agg", "sage", "appnp", "transformer", "mlr", "pool"], "poincare", "aot_eager"),
         (
             ["batch norm", "prototypes", "decoder", "embedding", "dense node"],
             "euclidean",

@@ -1,8 +1,17 @@
 """Convolutions over an ``edge_index`` or a sparse adjacency."""
 
+from .appnp import HyperAPPNP
 from .attention_conv import HyperAttentionConv
 from .hyper_agg import HyperAgg
 from .hyper_conv import HyperConv
+from .sage_conv import HyperSAGEConv
 from .tangent_conv import TangentConv
 
-__all__ = ["HyperAgg", "HyperAttentionConv", "HyperConv", "TangentConv"]
+__all__ = [
+    "HyperAPPNP",
+    "HyperAgg",
+    "HyperAttentionConv",
+    "HyperConv",
+    "HyperSAGEConv",
+    "TangentConv",
+]

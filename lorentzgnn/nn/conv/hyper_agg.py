@@ -114,20 +114,26 @@ class HyperAgg(MessagePassing):
             weight = weight.flatten()
         return Neighborhood(source, target, graph, weight)
 
-    def centroids(self, nodes: Neighborhood, fresh: bool = False) -> Tensor:
+    def centroids(
+        self, nodes: Neighborhood, fresh: bool = False, without_root: bool = False
+    ) -> Tensor:
         """Lift, sum and normalise. ``fresh`` points come straight from a manifold's map."""
         source, target, graph, weight = nodes
-        unused = target is source or not self._uses_targets
+        add_own = self.root_weight and not without_root
+        unused = target is source or not (add_own or self.is_customized)
         points = [source] if target is None or unused else [source, target]
-        if self.is_fused:
-            lifts = lift_for_sum(self.manifold, *points, fresh=fresh)
-        elif self.is_customized:  # the user's own layers expect their own dtype
-            lifts = [self.manifold.lift(x) for x in points]
-        else:
-            lifts = [self.manifold.lift(x, torch.float64) for x in points]
+        lifts = self.lifts(*points, fresh=fresh)
         own = lifts[-1] if target is source or len(lifts) > 1 else None
-        total = self.sum_messages(graph, lifts[0], own, weight, self.root_weight)
+        total = self.sum_messages(graph, lifts[0], own, weight, add_own)
         return self.manifold.normalize(total, working_dtype(source))
+
+    def lifts(self, *points: Tensor, fresh: bool = False, sums: int = 1) -> list[Tensor]:
+        """Lift sets of points, to a dtype that stays exact through so many ``sums`` in a row."""
+        if self.is_fused:
+            return lift_for_sum(self.manifold, *points, fresh=fresh, sums=sums)
+        if self.is_customized:  # the user's own layers expect their own dtype
+            return [self.manifold.lift(x) for x in points]
+        return [self.manifold.lift(x, torch.float64) for x in points]
 
     @property
     def is_customized(self) -> bool:

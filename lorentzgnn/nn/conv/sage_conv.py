@@ -1,0 +1,62 @@
+"""The convolution that keeps a node apart from its neighbours."""
+
+from typing import Any
+
+from torch import Tensor
+
+from ...manifolds import Manifold
+from ..merge import HyperResidual
+from .hyper_agg import Neighborhood, Points, Size
+from .hyper_conv import HyperConv
+from .sides import Channels, on_both_sides
+
+
+class HyperSAGEConv(HyperConv):
+    r"""A node's own point, merged with its neighbours' centroid: what replaces ``SAGEConv``.
+
+    After Hamilton et al. 2017, "Inductive Representation Learning on Large Graphs". The node and
+    its neighbours have a :class:`HyperLinear` each, and the neighbours weigh a learnt w in all,
+    however many they are:
+
+    .. math::
+        m_i = \mathrm{centroid}_{j \to i} \, \mathrm{HL}(x_j),
+        \quad x'_i = \mathrm{centroid}(\mathrm{HL}_\mathrm{root}(x_i), \, w \, m_i)
+
+    Choose it where a node's own features matter most, or neighbours tend to differ from it. For a
+    node that receives nothing, m is the origin.
+
+    Args:
+        in_channels: The width of the input, -1, or a pair for a bipartite graph.
+        out_channels: The width of the output.
+        manifold: Where the points lie.
+        weight: The first value of w.
+        **kwargs: As in :class:`HyperConv`. With ``root_weight=False`` the result is m.
+
+    Shapes:
+        As in :class:`HyperAgg`.
+    """
+
+    def __init__(
+        self,
+        in_channels: Channels,
+        out_channels: int,
+        manifold: Manifold,
+        *,
+        weight: float = 0.5,
+        **kwargs: Any,
+    ) -> None:
+        sides = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
+        super().__init__(sides, out_channels, manifold, **kwargs)
+        self.in_channels = in_channels
+        self.merge = HyperResidual(self.manifold, weight=weight) if self.root_weight else None
+
+    def forward(
+        self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
+    ) -> Tensor:
+        """Map the points, and merge each node with the centroid of its neighbours."""
+        source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
+        target = target if self._uses_targets else None
+        source, target = on_both_sides(self.lin, self.lin_root, source, target)
+        nodes = Neighborhood(source, target, graph, weight)
+        mean = self.centroids(nodes, fresh=True, without_root=True)
+        return mean if self.merge is None or target is None else self.merge(target, mean)
