@@ -14,7 +14,7 @@ def main(argv: list[str] | None = None) -> float:
     parser.add_argument("--root", default="data", help="where the dataset is, or is downloaded to")
     parser.add_argument("--dataset", default="Cora", choices=["Cora", "CiteSeer", "PubMed"])
     parser.add_argument("--manifold", default="lorentz", help="lorentz, poincare or euclidean")
-    parser.add_argument("--conv", default="hyper", help="hyper, sage, attention or tangent")
+    parser.add_argument("--conv", default="sage", help="hyper, sage, attention or tangent")
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args(argv)
@@ -24,9 +24,22 @@ def main(argv: list[str] | None = None) -> float:
     data = dataset[0].to(args.device)
     x = data.x.to_sparse()  # bags of words are mostly zeros
     model = HyperGNN(
-        -1, 32, 2, dataset.num_classes, manifold=args.manifold, conv=args.conv, dropout=0.7
+        dataset.num_features,
+        16,
+        num_layers=1,
+        out_channels=dataset.num_classes,
+        manifold=args.manifold,
+        conv=args.conv,
+        dropout=0.7,
+        residual=True,
+        diffusion_steps=10,
+        head="mlr",
     ).to(args.device)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=0.06)
+    matrices = [parameter for parameter in model.parameters() if parameter.dim() > 1]
+    others = [parameter for parameter in model.parameters() if parameter.dim() <= 1]
+    optimizer = torch.optim.Adam(
+        [{"params": matrices, "weight_decay": 0.02}, {"params": others}], lr=0.01
+    )
 
     history = []
     for _ in range(args.epochs):

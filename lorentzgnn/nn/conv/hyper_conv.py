@@ -71,7 +71,10 @@ class HyperConv(HyperAgg):
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:
         """Map the points, and average each node's neighbourhood."""
-        source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
+        return self.centroids(self._map(self.prepare(x, edge_index, edge_weight, size)), fresh=True)
+
+    def _map(self, nodes: Neighborhood) -> Neighborhood:
+        source, target, graph, weight = nodes
         target = target if self._uses_targets else None
         source, target = on_both_sides(self.lin, self.lin_root, source, target)
-        return self.centroids(Neighborhood(source, target, graph, weight), fresh=True)
+        return Neighborhood(source, target, graph, weight)

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from ...manifolds import Manifold
 from ..merge import HyperResidual
-from .hyper_agg import Neighborhood, Points, Size
+from .hyper_agg import Points, Size
 from .hyper_conv import HyperConv
-from .sides import Channels, on_both_sides
+from .sides import Channels
 
 
 class HyperSAGEConv(HyperConv):
@@ -54,9 +54,6 @@ class HyperSAGEConv(HyperConv):
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:
         """Map the points, and merge each node with the centroid of its neighbours."""
-        source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
-        target = target if self._uses_targets else None
-        source, target = on_both_sides(self.lin, self.lin_root, source, target)
-        nodes = Neighborhood(source, target, graph, weight)
-        mean = self.centroids(nodes, fresh=True, without_root=True)
-        return mean if self.merge is None or target is None else self.merge(target, mean)
+        nodes = self._map(self.prepare(x, edge_index, edge_weight, size))
+        own, mean = nodes.target, self.centroids(nodes, fresh=True, without_root=True)
+        return mean if self.merge is None or own is None else self.merge(own, mean)
