@@ -63,6 +63,7 @@ _MAIN_NETWORKS = [
 _ATTENTION_NETWORKS = [("lorentz", "attention"), ("euclidean", "attention"), ("euclidean", "gat")]
 # With the other convs, Poincaré and Lorentz are the same model.
 _TANGENT_NETWORKS = [("lorentz", "tangent"), ("poincare", "tangent"), ("euclidean", "tangent")]
+_SAGE_NETWORKS = [("lorentz", "sage"), ("euclidean", "sage"), ("euclidean", "graphsage")]
 
 
 def _cells(
@@ -97,6 +98,7 @@ def full_plan() -> list[Cell]:
     plan = [
         *_cells(first + controls, _MAIN_NETWORKS),
         *_cells(first, _ATTENTION_NETWORKS),
+        *_cells((contest for contest in first + rest if contest[0] == "node"), _SAGE_NETWORKS),
         *_cells(rest, _MAIN_NETWORKS),
         *_cells(first + controls + rest, _ATTENTION_NETWORKS + _TANGENT_NETWORKS),
     ]

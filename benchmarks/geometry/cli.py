@@ -17,6 +17,7 @@ from lorentzgnn.metrics import delta_hyperbolicity
 from .cells import EMBEDDINGS, Cell, full_plan, quick_plan
 from .embedding import sample_hops
 from .plots import plot_embeddings, plot_scores
+from .space import search_version
 from .store import Result, add_result, read_results
 from .tables import cell_tables, format_score, update_page, winners_table
 from .tasks import load_problems
@@ -110,8 +111,16 @@ def _run(
     done = read_results(out)
     if any((r.budget, r.checksum) != (budget._asdict(), checksum) for r in done.values()):
         raise ValueError(f"{out} holds a run on another budget or graph; choose another --out")
+    to_do = [cell for cell in cells if cell not in done]
+    contests = {cell.contest for cell in to_do}
+    for cell, result in done.items():
+        if cell.contest in contests and result.search_version != search_version(cell.task):
+            raise ValueError(
+                f"{out} holds {cell} from another search space, so new rivals would not be on "
+                f"equal terms; run --only '{cell.task}/*' with another --out"
+            )
     out.mkdir(parents=True, exist_ok=True)
-    for cell in tqdm([cell for cell in cells if cell not in done], unit="cell", disable=None):
+    for cell in tqdm(to_do, unit="cell", disable=None):
         done[cell] = run_cell(cell, problems(cell), budget)._replace(checksum=checksum)
         add_result(out, done[cell])
         tqdm.write(f"{str(cell)!r}: {format_score(done[cell])}")

@@ -4,18 +4,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import GAT, GCN, MLP
+from torch_geometric.nn import GAT, GCN, MLP, GraphSAGE
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
 from lorentzgnn.manifolds import Manifold
 from lorentzgnn.models import HyperGNN
-from lorentzgnn.nn import FastDropout, HyperAgg
+from lorentzgnn.nn import FastDropout, HyperAgg, HyperAPPNP
 
 from .cells import Cell
 from .training import Settings
 
 Inputs = tuple[Tensor, Tensor, Tensor]
+_TELEPORT = 0.1
 
 
 def adam(model: torch.nn.Module, settings: Settings) -> torch.optim.Optimizer:
@@ -45,9 +46,13 @@ def _body(
     jump = "cat" if settings["skip"] else None
     if cell.model == "gcn":
         return GCN(**options, jk=jump, normalize=False)
+    if cell.model == "graphsage":
+        return GraphSAGE(**options, jk=jump)
     if cell.model == "gat":
         return GAT(**options, jk=jump, heads=settings["heads"], add_self_loops=False)
     options |= {"out_channels": classes, "residual": settings["skip"]}
+    if "input_dropout" not in settings:  # the controls drop no input either
+        options["input_dropout"] = 0.0
     if classes:
         options["head"] = settings["head"]
     if cell.model != "tangent":
@@ -57,26 +62,32 @@ def _body(
 
 
 class Network(torch.nn.Module):
-    """A cell's model, then ``hops`` means over neighbours. Nothing clips a control's output.
+    """A cell's model, then ``hops`` means over neighbours, or ``diffusion_steps`` of APPNP.
 
-    It gives logits if ``classes`` is set, and otherwise points on ``.manifold``.
+    Nothing clips a control's output. It gives logits if ``classes`` is set, and otherwise points
+    on ``.manifold``.
     """
 
     def __init__(
         self, cell: Cell, settings: Settings, features: int, classes: int | None = None
     ) -> None:
         super().__init__()
-        self.classes, self.hops = classes, settings.get("hops", 0)
+        self.classes = classes
         self.manifold = cell.make_manifold(settings.get("curvature", 1.0))
         self.dropout = FastDropout(settings.get("input_dropout", 0.0))
         self.body = _body(cell, settings, self.manifold, features, classes)
-        self.mean = HyperAgg(self.manifold)
+        self.smoothing = [HyperAgg(self.manifold)] * settings.get("hops", 0)
+        if steps := settings.get("diffusion_steps"):
+            self.smoothing.append(HyperAPPNP(steps, _TELEPORT, self.manifold))
 
     def prepare(self, x: Tensor, edge_index: Tensor) -> Inputs:
         """The arguments of ``forward``, with the work that PyG would repeat done once."""
         adjacency = edge_index
         if isinstance(self.body, GCN):
             adjacency = to_torch_csr_tensor(*gcn_norm(edge_index, num_nodes=len(x)), size=len(x))
+        elif isinstance(self.body, GraphSAGE):
+            adjacency = to_torch_csr_tensor(edge_index.flip(0), size=len(x))
+            x = x.to_dense()  # it averages the features before it maps them
         elif isinstance(self.body, GAT):
             adjacency = add_self_loops(edge_index, num_nodes=len(x))[0]
         return x, edge_index, adjacency
@@ -91,6 +102,6 @@ class Network(torch.nn.Module):
         return self.body.head(points) if self.classes else points
 
     def _smooth(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        for _ in range(self.hops):
-            x = self.mean(x, edge_index)
+        for layer in self.smoothing:
+            x = layer(x, edge_index)
         return x

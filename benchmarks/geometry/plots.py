@@ -1,6 +1,5 @@
 """Pictures of scores and of fitted embeddings."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -29,13 +28,18 @@ def _save(figure: Figure, path: Path) -> None:
 def plot_scores(results: Iterable[Result], path: Path) -> None:
     """A panel for each contest, with every model's mean and interval."""
     contests = defaultdict(list)
-    for result in results:
+    for result in sorted(results, key=lambda result: result.cell):
         contests[result.cell.contest].append(result)
-    rows = math.ceil(len(contests) / 3)
-    height = 1.2 + 0.25 * max(map(len, contests.values()))
-    figure = Figure(figsize=(4.6 * min(len(contests), 3), height * rows), layout="constrained")
-    for index, ((task, dataset, width), entrants) in enumerate(contests.items(), start=1):
-        ax = figure.add_subplot(rows, min(len(contests), 3), index)
+    panels = sorted(contests.items(), key=lambda panel: (len(panel[1]), panel[0]))
+    columns = min(len(panels), 3)
+    heights = [
+        1.2 + 0.25 * max(len(entrants) for _, entrants in panels[start : start + columns])
+        for start in range(0, len(panels), columns)
+    ]
+    figure = Figure(figsize=(4.6 * columns, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(len(heights), columns, height_ratios=[h - 1 for h in heights])
+    for index, ((task, dataset, width), entrants) in enumerate(panels):
+        ax = figure.add_subplot(grid[index])
         for entrant in entrants:
             ax.errorbar(
                 mean(entrant.scores),

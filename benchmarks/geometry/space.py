@@ -7,6 +7,13 @@ from .graphs import BAGS_OF_WORDS
 from .layouts import LAYOUTS
 from .training import Settings
 
+Recipes = tuple[tuple[str, ...], list[tuple]]  # the names of the settings, and rows of values
+
+
+def search_version(task: str) -> int:
+    """Raise it with each change to a task's space or first trials, so that no run mixes two."""
+    return 2 if task == "node" else 1
+
 
 def suggest(trial: Trial, cell: Cell) -> None:
     """Draw each setting that the cell's model has, into ``trial.params``."""
@@ -32,17 +39,21 @@ def _suggest_network(trial: Trial, cell: Cell) -> None:
     else:
         trial.suggest_int("layers", *((1, 3) if cell.task == "link" else (2, 5)))
         trial.suggest_float("weight_decay", 1e-8, 1e-3, log=True)
+        if cell.task == "node":
+            trial.suggest_categorical("dropout", [0.0, 0.1, 0.2])
     if cell.task == "link":
         trial.suggest_categorical("folds", [1, 3, 6])
     if cell.model != "mlp":
         trial.suggest_categorical("skip", [False, True])
-        if cell.dataset in BAGS_OF_WORDS:
-            trial.suggest_int("hops", 0, 2 if cell.task == "link" else 6)
+        if cell.dataset in BAGS_OF_WORDS and cell.task == "link":
+            trial.suggest_int("hops", 0, 2)
+        elif cell.dataset in BAGS_OF_WORDS:
+            trial.suggest_categorical("diffusion_steps", [0, 4, 10])
     if cell.model == "gat":
         trial.suggest_categorical("heads", [1, 2] if cell.width == 2 else [1, 2, 4])
-    if cell.model in ("hyper", "attention"):
+    if cell.model in ("hyper", "sage", "attention"):
         trial.suggest_categorical("gate_scale", [None, 3.0, 10.0])
-    if cell.task == "node" and cell.model in ("hyper", "attention", "tangent"):
+    if cell.task == "node" and cell.model in ("hyper", "sage", "attention", "tangent"):
         trial.suggest_categorical("head", ["mlr", "prototype"])
     if not cell.is_flat:
         trial.suggest_float("curvature", 0.25, 4, log=True)
@@ -58,24 +69,42 @@ def first_trials(cell: Cell) -> list[Settings]:
         ]
     if cell.task == "reconstruction":
         return [{"lr": 0.2, "temperature": 0.3, "random_steps": 150}]
-    names: tuple[str, ...]
-    recipes: list[tuple]
-    if cell.dataset in BAGS_OF_WORDS:
-        names = ("lr", "layers", "weight_decay", "input_dropout", "dropout", "skip", "hops")
-        hops, decay = (1, 5e-4) if cell.task == "link" else (4, 0.02)
-        recipes = [
-            (0.01, 2, 5e-4, 0.5, 0.5, False, 0, None),  # the usual recipe for a GCN
-            (0.04, 1, decay, 0.5, 0.0, True, hops, 3.0),
-            (0.02, 1, decay, 0.6, 0.0, False, hops, 3.0),
-            (0.02, 2, decay / 5, 0.7, 0.25, False, hops, None),
-        ]
-    else:
-        names = ("lr", "layers", "weight_decay", "skip")
-        layers = 2 if cell.task == "link" else 4
-        recipes = [
-            (0.02, 2, 1e-8, False, 10.0),
-            (0.02, layers, 1e-8, True, None),
-            (0.04, layers, 1e-8, True, 10.0),
-        ]
+    names, recipes = _word_recipes(cell) if cell.dataset in BAGS_OF_WORDS else _recipes(cell)
     shared = {"folds": 6, "heads": 1, "head": "mlr", "curvature": 1.0}
-    return [shared | dict(zip((*names, "gate_scale"), row, strict=True)) for row in recipes]
+    return [shared | dict(zip(names, row, strict=True)) for row in recipes]
+
+
+def _word_recipes(cell: Cell) -> Recipes:
+    names = ("lr", "layers", "weight_decay", "input_dropout", "dropout", "skip", "gate_scale")
+    usual = (0.01, 2, 5e-4, 0.5, 0.5, False, None, 0)  # for a GCN
+    if cell.task == "link":
+        return (*names, "hops"), [
+            usual,
+            (0.04, 1, 5e-4, 0.5, 0.0, True, 3.0, 1),
+            (0.02, 1, 5e-4, 0.6, 0.0, False, 3.0, 1),
+            (0.02, 2, 1e-4, 0.7, 0.25, False, None, 1),
+        ]
+    return (*names, "diffusion_steps"), [
+        (0.01, 1, 0.02, 0.7, 0.0, True, 3.0, 10),
+        (0.02, 2, 0.004, 0.7, 0.25, False, None, 10),
+        (0.02, 1, 0.005, 0.5, 0.0, True, 3.0, 0),  # for neighbours that mislead
+        (0.02, 1, 0.02, 0.6, 0.0, False, 3.0, 4),
+        usual,
+    ]
+
+
+def _recipes(cell: Cell) -> Recipes:
+    names = ("lr", "layers", "weight_decay", "skip", "gate_scale")
+    if cell.task == "node":
+        return (*names, "dropout", "curvature"), [
+            (0.02, 4, 7e-5, False, 3.0, 0.1, 0.5),
+            (0.02, 4, 7e-5, True, 3.0, 0.1, 0.5),
+            (0.02, 4, 1e-5, False, 10.0, 0.0, 1.0),
+            (0.04, 4, 1e-8, True, None, 0.0, 1.0),
+        ]
+    layers = 2 if cell.task == "link" else 4
+    return names, [
+        (0.02, 2, 1e-8, False, 10.0),
+        (0.02, layers, 1e-8, True, None),
+        (0.04, layers, 1e-8, True, 10.0),
+    ]

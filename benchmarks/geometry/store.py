@@ -23,6 +23,7 @@ class Result(NamedTuple):
     budget: dict[str, Any]
     diverged_trials: int = 0
     checksum: str = ""  # of a user's edge list
+    search_version: int = 1  # of the task's search space
 
 
 def read_results(folder: Path) -> dict[Cell, Result]:

@@ -9,17 +9,19 @@ from statistics import mean
 from lorentzgnn_hypervd.files import write_atomically
 
 from .cells import TARGETS, Cell, full_plan
-from .comparison import duels, half_interval
+from .comparison import Champion, duels, half_interval
 from .store import Result
 from .tasks import TASKS
 
 _METRICS = {"auc": "AUC", "map": "MAP"}
 _MODELS = {
     "hyper": "HyperConv",
+    "sage": "HyperSAGEConv",
     "attention": "HyperAttentionConv",
     "tangent": "TangentConv",
     "embedding": "points",
 }
+_CONTROLS = {"mlp": "MLP", "gcn": "GCN", "gat": "GAT", "graphsage": "GraphSAGE"}
 _MANIFOLDS = {"lorentz": "Lorentz", "poincare": "Poincaré", "euclidean": "Euclidean"}
 _GENERATED_PART = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 
@@ -41,9 +43,12 @@ def _number(value: float, metric: str) -> str:
     return f"{100 * value:.1f}" if metric in ("auc", "accuracy") else f"{value:.4f}"
 
 
+def _mean_and_interval(scores: Sequence[float], metric: str) -> str:
+    return " ± ".join(_number(part, metric) for part in (mean(scores), half_interval(scores)))
+
+
 def format_score(result: Result) -> str:
-    parts = mean(result.scores), half_interval(result.scores)
-    return " ± ".join(_number(part, result.metric) for part in parts)
+    return _mean_and_interval(result.scores, result.metric)
 
 
 def task_name(task: str) -> str:
@@ -54,11 +59,19 @@ def task_name(task: str) -> str:
 def model_name(cell: Cell) -> str:
     if cell.model in _MODELS:
         return f"{_MANIFOLDS[cell.manifold]} {_MODELS[cell.model]}"
-    return f"PyG {cell.model.upper()}"
+    return f"PyG {_CONTROLS[cell.model]}"
 
 
 def _cost(result: Result) -> list[str]:
     return [f"{result.cpu_seconds:.1f}", f"{result.parameters:,}"]
+
+
+def _describe(champion: Champion) -> str:
+    cell = champion.cells[0]
+    score = _mean_and_interval(champion.scores, TASKS[cell.task].metric)
+    if cell.model == "embedding":
+        return score
+    return f"{score} ({model_name(cell) if set(champion.cells) == {cell} else 'varies by split'})"
 
 
 def winners_table(results: Iterable[Result]) -> str:
@@ -67,11 +80,7 @@ def winners_table(results: Iterable[Result]) -> str:
             task_name(task),
             _plain(dataset),
             str(width),
-            *(
-                format_score(best)
-                + (f" ({model_name(best.cell)})" * (best.cell.model != "embedding"))
-                for best in duel
-            ),
+            *map(_describe, duel),
             duel.winner,
         ]
         for (task, dataset, width), duel in sorted(duels(results).items())
@@ -109,9 +118,9 @@ def update_page(page: Path, results: dict[Cell, Result]) -> None:
     """Rewrite what lies between the page's two markers."""
     plan = full_plan()
     done = [results[cell] for cell in plan if cell in results]
-    status = f"{len(done)} of the {len(plan)} cells have run."
+    status = f"All {len(plan)} cells have run."
     if len(done) < len(plan):
-        status += " A graph or model that is missing below has not been measured."
+        status = f"{len(done)} of the {len(plan)} cells have run; the others are missing below."
     sections = [
         "## Which geometry wins",
         status,

@@ -9,7 +9,7 @@ import optuna
 import torch
 
 from .cells import Cell
-from .space import first_trials, suggest
+from .space import first_trials, search_version, suggest
 from .store import Result
 from .tasks import LONGER, TASKS
 from .training import Learner, Settings, evaluate, fit
@@ -105,4 +105,5 @@ def measure(
 def run_cell(cell: Cell, problems: Sequence[Any], budget: Budget) -> Result:
     # Each split has its own search, since its validation items are other splits' test items.
     settings, diverged = zip(*(tune(cell, problem, budget) for problem in problems), strict=True)
-    return measure(cell, problems, settings, budget)._replace(diverged_trials=sum(diverged))
+    result = measure(cell, problems, settings, budget)
+    return result._replace(diverged_trials=sum(diverged), search_version=search_version(cell.task))

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from benchmarks.geometry import cli
+from benchmarks.geometry import cli, tuning
 from benchmarks.geometry.cells import full_plan
+from benchmarks.geometry.space import search_version
 from benchmarks.geometry.store import read_results
 from benchmarks.geometry.tables import update_page
 from benchmarks.geometry.tuning import Budget
@@ -53,6 +54,20 @@ def test_a_run_resumes_and_each_geometry_wins_its_own_graph(run, tmp_path):
     assert saved == ["embeddings.png", "results.json", "scores.png"]
 
 
+def test_stored_cells_get_no_rivals_from_another_search_space(run, refusal, tmp_path, monkeypatch):
+    run("--only", "distortion/synthetic-tree/lorentz/*")
+    path = tmp_path / "out/results.json"
+    (record,) = json.loads(path.read_text())
+    del record["search_version"]  # the first release did not store it
+    path.write_text(json.dumps([record]))
+    for module in (cli, tuning):
+        monkeypatch.setattr(module, "search_version", lambda task: 2)
+    assert "another search space" in refusal("--only", TREE)
+    assert winners(run("--only", GRID)) == ["Euclidean"]
+    assert [r.search_version for r in read_results(path.parent).values()] == [1, 2, 2]
+    assert str(record["scores"]) in run("--repeat", "distortion/synthetic-tree/lorentz/embedding/2")
+
+
 def test_a_cell_repeats_exactly_from_its_stored_settings(run):
     cell = "link/synthetic-large-tree/lorentz/hyper/2"
     run("--only", cell)
@@ -96,7 +111,8 @@ def test_foreign_results_are_left_alone(refusal, tmp_path, content):
 
 def test_the_docs_show_the_published_run_which_had_the_full_budget(tmp_path):
     results = read_results(cli.PUBLISHED)
-    assert results and results.keys() <= set(full_plan())
+    assert results.keys() == set(full_plan())
+    assert all(r.search_version == search_version(r.cell.task) for r in results.values())
     assert all(r.budget == Budget()._asdict() and len(r.scores) >= 5 for r in results.values())
     page = shutil.copy(cli.PAGE, tmp_path / "page.md")
     update_page(page, results)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.geometry.cells import Cell, full_plan
+from benchmarks.geometry.classification import NodeLearner
 from benchmarks.geometry.comparison import duels, half_interval
 from benchmarks.geometry.graphs import load_graph
 from benchmarks.geometry.layouts import first_layout
@@ -17,7 +18,7 @@ from benchmarks.geometry.networks import Network
 from benchmarks.geometry.space import first_trials
 from benchmarks.geometry.splits import fold_split, link_split, node_split, random_split
 from benchmarks.geometry.store import Result
-from benchmarks.geometry.tables import targets_table
+from benchmarks.geometry.tables import targets_table, winners_table
 from benchmarks.geometry.tasks import load_problems
 from benchmarks.geometry.training import Learner, fit
 from benchmarks.geometry.tuning import Budget, run_cell, tune
@@ -27,6 +28,7 @@ from lorentzgnn.metrics import distortion, hop_distances
 
 TINY = Budget(trials=2, seeds=2, length=0.01)
 NETWORKS = sorted({(cell.manifold, cell.model) for cell in full_plan() if cell.task == "link"})
+NODE_NETWORKS = sorted({(cell.manifold, cell.model) for cell in full_plan() if cell.task == "node"})
 
 
 def pairs(edge_index):
@@ -83,7 +85,7 @@ def test_ten_folds_test_each_graph_once():
 
 
 @pytest.mark.parametrize(
-    "model", [model for manifold, model in NETWORKS if manifold == "euclidean"]
+    "model", [model for manifold, model in NODE_NETWORKS if manifold == "euclidean"]
 )
 def test_euclidean_controls_are_not_clipped(model):
     cell = Cell("link", "disease", "euclidean", model, 16)
@@ -107,6 +109,28 @@ def test_every_network_learns_links(manifold, model):
     cell = Cell("link", "synthetic-grid", manifold, model, 16)
     problem = load_problems("link", cell.dataset, Path())[0]
     assert fit(LinkLearner(cell, problem, first_trials(cell)[1]), steps=25, checks=2) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(("manifold", "model"), NODE_NETWORKS)
+def test_every_network_learns_nodes_without_their_test_labels(graphs, manifold, model):
+    cell = Cell("node", "cora", manifold, model, 16)
+    problem = load_problems("node", "cora", graphs)[0]
+    problem = problem._replace(split=problem.split._replace(test=None))
+    learner = NodeLearner(cell, problem, first_trials(cell)[0])
+    assert fit(learner, steps=30, checks=3) > (0.4 if model == "mlp" else 0.7)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(  # GAT's dropout acts on its attention too
+    ("manifold", "model"), [network for network in NODE_NETWORKS if network[1] != "gat"]
+)
+def test_no_network_drops_airports_few_features(manifold, model):
+    cell = Cell("node", "airport", manifold, model, 16)
+    settings = first_trials(cell)[0] | {"layers": 1, "dropout": 0.5}
+    network = Network(cell, settings, features=4, classes=3)
+    inputs = network.prepare(torch.randn(9, 4), grid(3, 3).edge_index)
+    assert torch.equal(network(*inputs), network(*inputs))
 
 
 @pytest.mark.parametrize(("task", "dataset"), [("node", "texas"), ("graph", "mutag")])
@@ -156,7 +180,7 @@ def test_training_returns_to_its_best_and_never_hides_a_nan():
 
 def result(manifold, model, validation, scores):
     cell = Cell("link", "cora", manifold, model, 16)
-    return Result(cell, "auc", scores, [validation], 0, 0, [], {})
+    return Result(cell, "auc", scores, [validation] * len(scores), 0, 0, [{}], {})
 
 
 def test_the_model_is_chosen_on_validation_and_a_miss_is_called_one():
@@ -165,10 +189,24 @@ def test_the_model_is_chosen_on_validation_and_a_miss_is_called_one():
     close = result("euclidean", "gcn", 0.7, [0.83, 0.80, 0.82])
     better = result("euclidean", "gat", 0.95, [0.90, 0.91, 0.94])
     (duel,) = duels([lucky, chosen, close]).values()
-    assert (duel.hyperbolic, duel.winner) == (chosen, "tie")
+    assert (duel.hyperbolic, duel.winner) == (([chosen.cell], chosen.scores), "tie")
     (duel,) = duels([lucky, chosen, close, better]).values()
     assert duel.winner == "Euclidean"
     assert "**missed** by 12.5" in targets_table([lucky, chosen, close])
+
+
+def test_one_splits_validation_chooses_no_model_for_another():
+    first, second, flat = (
+        result(manifold, model, 0, scores)._replace(validation=validation, settings=[{}, {}])
+        for manifold, model, validation, scores in [
+            ("lorentz", "hyper", [0.9, 0.9, 0.5, 0.5], [0.1, 0.2, 0.3, 0.4]),
+            ("lorentz", "sage", [0.1, 0.1, 0.4, 0.8], [0.5, 0.6, 0.7, 0.8]),
+            ("euclidean", "gcn", [0.5] * 4, [0.5, 0.4, 0.5, 0.4]),
+        ]
+    )
+    (duel,) = duels([first, second, flat]).values()
+    assert duel.hyperbolic == ([first.cell, second.cell], [0.1, 0.2, 0.7, 0.8])
+    assert "45.0 ± 55.9 (varies by split)" in winners_table([first, second, flat])
 
 
 def test_the_interval_is_students():
