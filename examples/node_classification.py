@@ -37,9 +37,8 @@ def main(argv: list[str] | None = None) -> float:
     ).to(args.device)
     matrices = [parameter for parameter in model.parameters() if parameter.dim() > 1]
     others = [parameter for parameter in model.parameters() if parameter.dim() <= 1]
-    optimizer = torch.optim.Adam(
-        [{"params": matrices, "weight_decay": 0.02}, {"params": others}], lr=0.01
-    )
+    optimizer = torch.optim.Adam(others, lr=0.01)
+    optimizer.add_param_group({"params": matrices, "weight_decay": 0.02})
 
     history = []
     for _ in range(args.epochs):

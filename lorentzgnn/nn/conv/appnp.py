@@ -60,10 +60,10 @@ class HyperAPPNP(HyperAgg):
                 "a second hop has no meaning on a bipartite graph"
             )
         check_points(self, self.manifold, source)
-        (h,) = self.lifts(source, sums=self.K)
+        (h,) = self._lifts(source, sums=self.K)
         weight = None if weight is None else weight.to(h.dtype)
         degree = spmm(graph, h.new_ones(len(h), 1), weight, loops=True)
-        # In terms of h / √degree a hop needs no weights of its own, and normalising drops the root.
+        # In terms of h / √degree a hop needs no new edge weights; normalising undoes the factor.
         h = h * degree.rsqrt()
         restart, share = self.alpha * h, (1 - self.alpha) / degree
         for _ in range(self.K):

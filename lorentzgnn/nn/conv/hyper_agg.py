@@ -122,12 +122,12 @@ class HyperAgg(MessagePassing):
         add_own = self.root_weight and not without_root
         unused = target is source or not (add_own or self.is_customized)
         points = [source] if target is None or unused else [source, target]
-        lifts = self.lifts(*points, fresh=fresh)
+        lifts = self._lifts(*points, fresh=fresh)
         own = lifts[-1] if target is source or len(lifts) > 1 else None
         total = self.sum_messages(graph, lifts[0], own, weight, add_own)
         return self.manifold.normalize(total, working_dtype(source))
 
-    def lifts(self, *points: Tensor, fresh: bool = False, sums: int = 1) -> list[Tensor]:
+    def _lifts(self, *points: Tensor, fresh: bool = False, sums: int = 1) -> list[Tensor]:
         """Lift sets of points, to a dtype that stays exact through so many ``sums`` in a row."""
         if self.is_fused:
             return lift_for_sum(self.manifold, *points, fresh=fresh, sums=sums)
