@@ -142,7 +142,9 @@ def test_plain_adam_keeps_everything_on_the_manifold(name):
         for conv in convs:
             points.append(conv(points[0], EDGES))
         assert_on_manifold(torch.cat(points), manifold)
-        loss = torch.nn.functional.cross_entropy(model[2](torch.cat(points)), labels.repeat(5))
+        loss = torch.nn.functional.cross_entropy(
+            model[2](torch.cat(points)), labels.repeat(len(points))
+        )
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
