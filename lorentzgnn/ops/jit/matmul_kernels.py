@@ -22,6 +22,13 @@ def _groups(pieces: list[Piece], most: int) -> list[list[Piece]]:
     return [pieces[first : first + size] for first in range(0, len(pieces), size)]
 
 
+def _tile_shapes(width: int) -> list[tuple[list[Piece], int]]:
+    """Each group of a float32 row's registers, and how many such rows the accumulators hold."""
+    pieces = chunks(width, FLOATS)
+    groups = _groups(pieces, 5 if len(pieces) == 5 else 4)
+    return [(group, min(_ACCUMULATORS // len(group), 12)) for group in groups]
+
+
 def _tile(
     kernel: Kernel,
     start: Sequence[Sequence[Value]],
@@ -63,13 +70,12 @@ def affine(depth: int, width: int) -> Compiled:
     """out = x @ w[:-1] + w[-1]. ``w`` has the padded width, and ``x`` at least UNIT_ROWS rows."""
     kernel = Kernel()
     x, w, out = (kernel.array(torch.float32) for _ in range(3))
-    count, stride, pieces = kernel.integer(), padded_width(width), chunks(width, FLOATS)
+    count, stride = kernel.integer(), padded_width(width)
 
-    def sweep(top: Value, group: list[Piece]) -> None:
+    def sweep(top: Value, group: list[Piece], height: int) -> None:
         def right(k: Value | int) -> list[Value]:
             return [(w + k * stride).load(at, FLOATS) for at, _ in group]
 
-        height = min(_ACCUMULATORS // len(group), 12)
         with kernel.loop(top, (top + UNIT_ROWS).minimum(count), height) as row:
             row = row.minimum(count - height)  # the last tile overlaps, and writes the same again
             source, target = x + row * depth, out + row * width
@@ -81,8 +87,8 @@ def affine(depth: int, width: int) -> Compiled:
                     target[r * width + at] = value.shuffle(range(lanes))
 
     with kernel.rows() as unit:
-        for group in _groups(pieces, 5 if len(pieces) == 5 else 4):
-            sweep(unit * UNIT_ROWS, group)
+        for group, height in _tile_shapes(width):
+            sweep(unit * UNIT_ROWS, group, height)
     return kernel.compile()
 
 
@@ -92,10 +98,10 @@ def outer_sums(height: int, width: int) -> Compiled:
     kernel = Kernel()
     g, x, out = (kernel.array(torch.float32) for _ in range(3))
     count, span = kernel.integer(), kernel.integer()
-    stride, pieces = padded_width(width), chunks(width, FLOATS)
+    stride = padded_width(width)
     panel = kernel.scratch(UNIT_ROWS * 5 * FLOATS)
 
-    def sweep(first: Value, depth: Value, total: Array, group: list[Piece]) -> None:
+    def sweep(first: Value, depth: Value, total: Array, group: list[Piece], rows: int) -> None:
         def slots(k: Value) -> list[Array]:
             return [panel + k * (len(group) * FLOATS) + j * FLOATS for j in range(len(group))]
 
@@ -122,7 +128,6 @@ def outer_sums(height: int, width: int) -> Compiled:
         with kernel.loop(0, depth) as k:  # an aligned copy, which every tile then reads
             for slot, piece in zip(slots(k), group, strict=True):
                 slot[0] = (x + (first + k) * width).load(*piece).widen(FLOATS)
-        rows = min(_ACCUMULATORS // len(group), 12)
         whole = height // rows * rows
         with kernel.loop(0, whole, rows) as top:
             add_tile(top, rows)
@@ -132,9 +137,13 @@ def outer_sums(height: int, width: int) -> Compiled:
     with kernel.rows() as part:
         stop = (part * span + span).minimum(count)
         with kernel.loop(part * span, stop, UNIT_ROWS) as first:
-            for group in _groups(pieces, 5 if len(pieces) == 5 else 4):
+            for group, rows in _tile_shapes(width):
                 sweep(
-                    first, (stop - first).minimum(UNIT_ROWS), out + part * (height * stride), group
+                    first,
+                    (stop - first).minimum(UNIT_ROWS),
+                    out + part * (height * stride),
+                    group,
+                    rows,
                 )
     return kernel.compile()
 
