@@ -108,7 +108,7 @@ class _ScaledEdgeDistance(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None, None]:
         graph, (x, y, length) = ctx.graph, ctx.saved_tensors
         tension, stretch = _per_length(grad, length).double(), grad * length
 
@@ -117,7 +117,9 @@ class _ScaledEdgeDistance(torch.autograd.Function):
             ends = graph.ends(is_source)[1]
             return _gradient(own, pull, stretch.new_zeros(len(own)).index_add(0, ends, stretch))
 
-        return side(x, y, True), side(y, x, False), None, None
+        wants_x, wants_y = ctx.needs_input_grad[:2]
+        grad_x = side(x, y, True) if wants_x else None
+        return grad_x, side(y, x, False) if wants_y else None, None, None
 
 
 def _per_length(value: Tensor, length: Tensor) -> Tensor:
