@@ -20,14 +20,14 @@ from torch import Tensor
 
 from lorentzgnn.ops import linear
 from lorentzgnn_hypervd import HyperVD, mil_loss
-from lorentzgnn_hypervd.catalog import Catalog
-from lorentzgnn_hypervd.checks import inspect_features
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.checks import inspect_features
+from lorentzgnn_hypervd.data.loader import Batch, Clip, PackedSamples, sample_length, whole_crops
 from lorentzgnn_hypervd.errors import Problems
-from lorentzgnn_hypervd.loader import Batch, Clip, PackedSamples, sample_length, whole_crops
+from lorentzgnn_hypervd.evaluation.scoring import BATCH_ROWS, group_by_rows
+from lorentzgnn_hypervd.io.tables import read_table
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.scoring import BATCH_ROWS, group_by_rows
 from lorentzgnn_hypervd.settings import Timing, TrainSettings
-from lorentzgnn_hypervd.tables import read_table
 
 LONG_VIDEO = 7000
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lorentzgnn.viz import plot_disk
-from lorentzgnn_hypervd.files import write_atomically
+from lorentzgnn_hypervd.io.files import write_atomically
 
 from .comparison import half_interval
 from .embedding import DistortionLearner

@@ -7,13 +7,13 @@ from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from lorentzgnn_hypervd.loss import mil_loss
-    from lorentzgnn_hypervd.model import HyperVD
+    from lorentzgnn_hypervd.models.loss import mil_loss
+    from lorentzgnn_hypervd.models.model import HyperVD
 
 __all__ = ["HyperVD", "InputError", "ModelSettings", "mil_loss"]
 
 # Imported on first use, so that commands which need no model do not wait for torch.
-_MODULES = {"HyperVD": "model", "mil_loss": "loss"}
+_MODULES = {"HyperVD": "models.model", "mil_loss": "models.loss"}
 
 
 def __getattr__(name: str) -> Any:

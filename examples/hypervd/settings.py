@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.files import read_json, read_text
+from lorentzgnn_hypervd.io.files import read_json, read_text
 
 _TINY = 1e-6
 

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from lorentzgnn_hypervd import synthetic
 from lorentzgnn_hypervd.cli import main
+from lorentzgnn_hypervd.data import synthetic
 from tests.hypervd.helpers import TINY, Outcome
 
 

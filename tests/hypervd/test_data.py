@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from lorentzgnn_hypervd import HyperVD, InputError, checks
-from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd import HyperVD, InputError
+from lorentzgnn_hypervd.data import checks
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.loader import Clip
 from lorentzgnn_hypervd.errors import Problems
-from lorentzgnn_hypervd.loader import Clip
 from lorentzgnn_hypervd.settings import Timing
 from tests.hypervd.helpers import TINY, RunsCode, read_rows, read_scores
 from tests.hypervd.stand_in import file_of

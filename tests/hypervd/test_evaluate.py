@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from lorentzgnn_hypervd.annotations import annotate
+from lorentzgnn_hypervd.data.annotations import annotate
+from lorentzgnn_hypervd.data.video import Interval, Video
+from lorentzgnn_hypervd.data.xd_violence import video_from_name
 from lorentzgnn_hypervd.errors import Problems
-from lorentzgnn_hypervd.metrics import Frames, ap_per_class
-from lorentzgnn_hypervd.scores import ScoreFile, find_events, write_scores
+from lorentzgnn_hypervd.evaluation.metrics import Frames, ap_per_class
+from lorentzgnn_hypervd.evaluation.scores import ScoreFile, find_events, write_scores
 from lorentzgnn_hypervd.settings import Timing
-from lorentzgnn_hypervd.video import Interval, Video
-from lorentzgnn_hypervd.xd_violence import video_from_name
 from tests.hypervd.stand_in import real_lengths
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lorentzgnn_hypervd import embeddings
 from lorentzgnn_hypervd.cli import build_parser
-from lorentzgnn_hypervd.paper import TABLES
+from lorentzgnn_hypervd.reporting import embeddings
+from lorentzgnn_hypervd.reporting.paper import TABLES
 from tests.hypervd.helpers import TINY
 
 MANUAL = (Path(__file__).parents[2] / "docs/hypervd.md").read_text(encoding="utf-8")

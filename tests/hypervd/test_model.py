@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks.hypervd_dense import dense_logits, dense_loss, pad
 from lorentzgnn_hypervd import HyperVD, InputError, mil_loss
-from lorentzgnn_hypervd.inputs import changes_over_time, continues
-from lorentzgnn_hypervd.paper import TABLES
+from lorentzgnn_hypervd.models.inputs import changes_over_time, continues
+from lorentzgnn_hypervd.reporting.paper import TABLES
 from lorentzgnn_hypervd.settings import RECIPES, ModelSettings, pick
 from tests.hypervd.helpers import packed
 from tests.hypervd.stand_in import file_of, real_videos

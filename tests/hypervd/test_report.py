@@ -8,10 +8,12 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from lorentzgnn_hypervd import HyperVD, embeddings, trainer
-from lorentzgnn_hypervd.ablation import flops_per_snippet
-from lorentzgnn_hypervd.report import worst_false_alarms, worst_misses
-from lorentzgnn_hypervd.video import Interval, Video
+from lorentzgnn_hypervd import HyperVD
+from lorentzgnn_hypervd.data.video import Interval, Video
+from lorentzgnn_hypervd.reporting import embeddings
+from lorentzgnn_hypervd.reporting.ablation import flops_per_snippet
+from lorentzgnn_hypervd.reporting.report import worst_false_alarms, worst_misses
+from lorentzgnn_hypervd.training import trainer
 from tests.hypervd.helpers import TINY, read_rows
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import torch
 
-from lorentzgnn_hypervd import HyperVD, experiment, trainer
-from lorentzgnn_hypervd.loader import Clip
-from lorentzgnn_hypervd.validation import splice
-from lorentzgnn_hypervd.video import Video
+from lorentzgnn_hypervd import HyperVD
+from lorentzgnn_hypervd.data.loader import Clip
+from lorentzgnn_hypervd.data.video import Video
+from lorentzgnn_hypervd.training import experiment, trainer
+from lorentzgnn_hypervd.training.validation import splice
 from tests.hypervd.helpers import (
     ONE_THREAD,
     TINY,

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lorentzgnn_hypervd.annotations import annotate
-from lorentzgnn_hypervd.catalog import Catalog, find_annotations
-from lorentzgnn_hypervd.checks import check_splits, inspect_features, require_measurable
+from lorentzgnn_hypervd.data.annotations import annotate
+from lorentzgnn_hypervd.data.catalog import Catalog, find_annotations
+from lorentzgnn_hypervd.data.checks import check_splits, inspect_features, require_measurable
+from lorentzgnn_hypervd.data.xd_violence import video_from_name
 from lorentzgnn_hypervd.errors import InputError, Problems, logger
-from lorentzgnn_hypervd.files import require_unused
-from lorentzgnn_hypervd.run import Run
-from lorentzgnn_hypervd.scores import ScoreFile, Scores, write_events, write_scores
+from lorentzgnn_hypervd.evaluation.scores import ScoreFile, Scores, write_events, write_scores
+from lorentzgnn_hypervd.io.files import require_unused
 from lorentzgnn_hypervd.settings import (
     ModelSettings,
     Settings,
@@ -24,10 +24,10 @@ from lorentzgnn_hypervd.settings import (
     pick,
     read_settings,
 )
-from lorentzgnn_hypervd.xd_violence import video_from_name
+from lorentzgnn_hypervd.training.run import Run
 
 if TYPE_CHECKING:
-    from lorentzgnn_hypervd.model import HyperVD
+    from lorentzgnn_hypervd.models.model import HyperVD
     from lorentzgnn_hypervd.runtime import Runtime
 
 _DEMO_SETTINGS = {"recipe": "tuned", "width": 64, "batch_size": 32, "lr": 2e-3}
@@ -44,8 +44,8 @@ def check(args: Namespace) -> int:
 
 
 def train(args: Namespace) -> None:
-    from lorentzgnn_hypervd.experiment import run_experiment, settings_for
     from lorentzgnn_hypervd.runtime import start_runtime
+    from lorentzgnn_hypervd.training.experiment import run_experiment, settings_for
 
     run = Run(args.out)
     with start_runtime(args.device, args.workers) as runtime:
@@ -69,7 +69,7 @@ def predict(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    from lorentzgnn_hypervd.metrics import Frames, format_metrics
+    from lorentzgnn_hypervd.evaluation.metrics import Frames, format_metrics
 
     if args.scores:
         catalog, scores = _read_scores(args)
@@ -86,7 +86,7 @@ def evaluate(args: Namespace) -> None:
 
 
 def report(args: Namespace) -> None:
-    from lorentzgnn_hypervd.report import write_report
+    from lorentzgnn_hypervd.reporting.report import write_report
 
     page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "report.html"
     with _scored(args, split="test", measurable=True) as scored:
@@ -97,7 +97,7 @@ def report(args: Namespace) -> None:
 
 
 def ablate(args: Namespace) -> None:
-    from lorentzgnn_hypervd.ablation import Ablation
+    from lorentzgnn_hypervd.reporting.ablation import Ablation
     from lorentzgnn_hypervd.runtime import start_runtime
 
     base = _asked_settings(args)
@@ -109,9 +109,10 @@ def ablate(args: Namespace) -> None:
 
 
 def demo(args: Namespace) -> None:
-    from lorentzgnn_hypervd import plots, synthetic
-    from lorentzgnn_hypervd.experiment import run_experiment
+    from lorentzgnn_hypervd.data import synthetic
+    from lorentzgnn_hypervd.reporting import plots
     from lorentzgnn_hypervd.runtime import start_runtime
+    from lorentzgnn_hypervd.training.experiment import run_experiment
 
     names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
     out = args.out or next(path for name in names if not (path := Path("runs", name)).exists())
@@ -175,10 +176,10 @@ class _Scored(NamedTuple):
 @contextmanager
 def _scored(args: Namespace, *, split: str | None, measurable: bool) -> Iterator[_Scored]:
     """Check the checkpoint and the data, then run the one over the other."""
-    from lorentzgnn_hypervd.checkpoint import Checkpoint
-    from lorentzgnn_hypervd.model import HyperVD
+    from lorentzgnn_hypervd.evaluation.scoring import require_fit, score_videos
+    from lorentzgnn_hypervd.models.checkpoint import Checkpoint
+    from lorentzgnn_hypervd.models.model import HyperVD
     from lorentzgnn_hypervd.runtime import start_runtime
-    from lorentzgnn_hypervd.scoring import require_fit, score_videos
 
     with start_runtime(args.device, args.workers) as runtime:
         checkpoint, problems = Checkpoint.read(args.checkpoint), Problems()
@@ -225,7 +226,7 @@ def _describe(catalog: Catalog) -> str:
 
 
 def _print_result(run: Run, catalog: Catalog, result: dict[str, Any]) -> None:
-    from lorentzgnn_hypervd.metrics import format_metrics
+    from lorentzgnn_hypervd.evaluation.metrics import format_metrics
 
     chosen = result["chosen"]
     measures = f"video AP {100 * chosen['val_ap']:.2f}%, blend {100 * chosen['val_blend']:.2f}%"

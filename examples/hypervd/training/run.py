@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.files import read_json, write_json
+from lorentzgnn_hypervd.io.files import read_json, write_json
+from lorentzgnn_hypervd.io.tables import parse_number, read_table, write_table
 from lorentzgnn_hypervd.settings import Settings, read_settings
-from lorentzgnn_hypervd.tables import parse_number, read_table, write_table
 
 FORMAT_VERSION = 1
 _PACKAGES = ("lorentzgnn", "torch", "torch-geometric", "geoopt", "numpy", "scikit-learn")

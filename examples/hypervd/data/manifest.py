@@ -4,10 +4,10 @@ import dataclasses
 import re
 from pathlib import Path
 
+from lorentzgnn_hypervd.data.video import MAX_FRAMES, Interval, Video
 from lorentzgnn_hypervd.errors import InputError, Problems
+from lorentzgnn_hypervd.io.tables import parse_count, parse_number, read_table
 from lorentzgnn_hypervd.settings import Timing
-from lorentzgnn_hypervd.tables import parse_count, parse_number, read_table
-from lorentzgnn_hypervd.video import MAX_FRAMES, Interval, Video
 
 _SPLITS = {"": "", "train": "train", "val": "val", "validation": "val", "test": "test"}
 _LABELS = {"": None, "0": 0, "false": 0, "normal": 0, "1": 1, "true": 1, "violent": 1}

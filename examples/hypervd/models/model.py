@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from lorentzgnn import Euclidean, Lorentz, Poincare
 from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
 from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
-from lorentzgnn_hypervd.checkpoint import Checkpoint
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.fusion import FUSIONS, NEGATIVE_SLOPE
-from lorentzgnn_hypervd.inputs import InputMap, continues
+from lorentzgnn_hypervd.models.checkpoint import Checkpoint
+from lorentzgnn_hypervd.models.fusion import FUSIONS, NEGATIVE_SLOPE
+from lorentzgnn_hypervd.models.inputs import InputMap, continues
 from lorentzgnn_hypervd.settings import ModelSettings
 
 MAX_NORM = 10.0

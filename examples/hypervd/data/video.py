@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lorentzgnn_hypervd.data.features import Stream
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.features import Stream
 from lorentzgnn_hypervd.settings import Timing
 
 MAX_FRAMES = 10**8

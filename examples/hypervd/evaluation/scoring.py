@@ -7,13 +7,13 @@ import torch
 from scipy.special import expit
 from tqdm import tqdm
 
-from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.loader import Sample, load_batches, sample_length, whole_crops
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.loader import Sample, load_batches, sample_length, whole_crops
-from lorentzgnn_hypervd.model import HyperVD
+from lorentzgnn_hypervd.evaluation.scores import Scores
+from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.scores import Scores
-from lorentzgnn_hypervd.video import Video
 
 # A CPU is fastest on batches that fit its cache; a GPU wants few launches.
 BATCH_ROWS = {"cpu": 4096, "cuda": 32768}

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError, Problems
 from lorentzgnn_hypervd.settings import Timing
-from lorentzgnn_hypervd.video import Video
 
 CLASSES = {
     "B1": "fighting",

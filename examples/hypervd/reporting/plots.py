@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from lorentzgnn_hypervd.files import write_atomically
-from lorentzgnn_hypervd.metrics import Frames
-from lorentzgnn_hypervd.run import History
-from lorentzgnn_hypervd.scores import Scores
-from lorentzgnn_hypervd.video import Video
+from lorentzgnn_hypervd.data.video import Video
+from lorentzgnn_hypervd.evaluation.metrics import Frames
+from lorentzgnn_hypervd.evaluation.scores import Scores
+from lorentzgnn_hypervd.io.files import write_atomically
+from lorentzgnn_hypervd.training.run import History
 
 BLUE, RED = "#2166ac", "#d6604d"
 _TRUTH: dict[str, Any] = {"color": RED, "alpha": 0.25, "linewidth": 0}

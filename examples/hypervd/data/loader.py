@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
-from lorentzgnn_hypervd.checks import is_small
+from lorentzgnn_hypervd.data.checks import is_small
+from lorentzgnn_hypervd.data.features import Stream
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.features import Stream
-from lorentzgnn_hypervd.video import Video
 
 DEFAULT_WORKERS = 2
 

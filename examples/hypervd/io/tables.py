@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.files import read_text, write_atomically
+from lorentzgnn_hypervd.io.files import read_text, write_atomically
 
 MAX_TITLE_ROWS = 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")

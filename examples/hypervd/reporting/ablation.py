@@ -8,22 +8,22 @@ from typing import Any
 
 from torch import nn
 
-from lorentzgnn_hypervd import paper, plots
-from lorentzgnn_hypervd.catalog import Catalog
-from lorentzgnn_hypervd.embeddings import SnippetSample
+from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.errors import InputError, Problems, logger
-from lorentzgnn_hypervd.experiment import run_experiment, settings_for
-from lorentzgnn_hypervd.files import read_json, write_atomically, write_json
-from lorentzgnn_hypervd.metrics import METRIC_NAMES
-from lorentzgnn_hypervd.model import HyperVD
-from lorentzgnn_hypervd.paper import Variant
-from lorentzgnn_hypervd.run import Run
+from lorentzgnn_hypervd.evaluation.metrics import METRIC_NAMES
+from lorentzgnn_hypervd.evaluation.scores import ScoreFile
+from lorentzgnn_hypervd.evaluation.scoring import score_videos
+from lorentzgnn_hypervd.io.files import read_json, write_atomically, write_json
+from lorentzgnn_hypervd.io.tables import write_table
+from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.reporting import paper, plots
+from lorentzgnn_hypervd.reporting.embeddings import SnippetSample
+from lorentzgnn_hypervd.reporting.paper import Variant
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.scores import ScoreFile
-from lorentzgnn_hypervd.scoring import score_videos
 from lorentzgnn_hypervd.settings import Settings
-from lorentzgnn_hypervd.tables import write_table
-from lorentzgnn_hypervd.trainer import before_training
+from lorentzgnn_hypervd.training.experiment import run_experiment, settings_for
+from lorentzgnn_hypervd.training.run import Run
+from lorentzgnn_hypervd.training.trainer import before_training
 
 _GEOMETRIES = {"Euclidean": paper.EUCLIDEAN, "Poincaré": paper.POINCARE, "Lorentz": paper.LORENTZ}
 _NOTE = """Measures are in percent, as mean ± standard deviation over the seeds {seeds}.

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lorentzgnn_hypervd.catalog import SYNTHETIC_MARKER
+from lorentzgnn_hypervd.data.catalog import SYNTHETIC_MARKER
+from lorentzgnn_hypervd.data.xd_violence import CLASSES, CROPS
 from lorentzgnn_hypervd.settings import Timing
-from lorentzgnn_hypervd.xd_violence import CLASSES, CROPS
 
 
 def generate(

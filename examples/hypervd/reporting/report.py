@@ -9,16 +9,16 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
-from lorentzgnn_hypervd import plots
-from lorentzgnn_hypervd.embeddings import SnippetSample
-from lorentzgnn_hypervd.files import read_json, write_atomically
-from lorentzgnn_hypervd.metrics import METRIC_NAMES, Frames, ap_per_class
-from lorentzgnn_hypervd.model import HyperVD
-from lorentzgnn_hypervd.run import Run
+from lorentzgnn_hypervd.data.video import Video
+from lorentzgnn_hypervd.evaluation.metrics import METRIC_NAMES, Frames, ap_per_class
+from lorentzgnn_hypervd.evaluation.scores import Scores
+from lorentzgnn_hypervd.io.files import read_json, write_atomically
+from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.reporting import plots
+from lorentzgnn_hypervd.reporting.embeddings import SnippetSample
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.scores import Scores
-from lorentzgnn_hypervd.trainer import before_training
-from lorentzgnn_hypervd.video import Video
+from lorentzgnn_hypervd.training.run import Run
+from lorentzgnn_hypervd.training.trainer import before_training
 
 _MISTAKES = 6
 
@@ -84,7 +84,7 @@ def write_report(
     figures |= {"tsne": sample.tsne(models), "cosne": sample.cosne(models)}
 
     environment = Environment(autoescape=True, undefined=StrictUndefined)
-    template = files("lorentzgnn_hypervd").joinpath("report.html").read_text(encoding="utf-8")
+    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = environment.from_string(template).render(
         data=data,
         checkpoint=checkpoint,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_auc_score
 
-from lorentzgnn_hypervd.scores import Scores
+from lorentzgnn_hypervd.evaluation.scores import Scores
 
 METRIC_NAMES = {"ap": "AP", "pr_auc": "PR area (trapezoid)", "roc_auc": "ROC AUC"}
 

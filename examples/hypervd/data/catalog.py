@@ -5,12 +5,12 @@ from pathlib import Path
 
 import xxhash
 
-from lorentzgnn_hypervd.annotations import annotate
+from lorentzgnn_hypervd.data.annotations import annotate
+from lorentzgnn_hypervd.data.manifest import read_manifest
+from lorentzgnn_hypervd.data.video import Video
+from lorentzgnn_hypervd.data.xd_violence import read_folder
 from lorentzgnn_hypervd.errors import InputError, Problems
-from lorentzgnn_hypervd.manifest import read_manifest
 from lorentzgnn_hypervd.settings import Timing
-from lorentzgnn_hypervd.video import Video
-from lorentzgnn_hypervd.xd_violence import read_folder
 
 SYNTHETIC_MARKER = "SYNTHETIC.txt"
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError, Problems
-from lorentzgnn_hypervd.tables import parse_count, parse_number, read_table, write_table
-from lorentzgnn_hypervd.video import Video
+from lorentzgnn_hypervd.io.tables import parse_count, parse_number, read_table, write_table
 
 # For each video, a float64 score for each snippet.
 Scores = dict[Video, np.ndarray]

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
+from lorentzgnn_hypervd.data.video import Interval, Video
+from lorentzgnn_hypervd.data.xd_violence import CLASSES
 from lorentzgnn_hypervd.errors import InputError, Problems
-from lorentzgnn_hypervd.files import read_text
-from lorentzgnn_hypervd.tables import parse_count
-from lorentzgnn_hypervd.video import Interval, Video
-from lorentzgnn_hypervd.xd_violence import CLASSES
+from lorentzgnn_hypervd.io.files import read_text
+from lorentzgnn_hypervd.io.tables import parse_count
 
 _SEPARATORS = re.compile(r'([\s,;|"]+)')
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from lorentzgnn_hypervd.errors import InputError, logger
-from lorentzgnn_hypervd.paper import TABLES
+from lorentzgnn_hypervd.reporting.paper import TABLES
 from lorentzgnn_hypervd.settings import RECIPES, ModelSettings, Timing, TrainSettings, user_fields
 
 _DATA = "the XD-Violence folder, or a manifest CSV"
@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
         # Imported only now: torch takes seconds to load, and --help should not.
-        return getattr(import_module("lorentzgnn_hypervd.commands"), args.command)(args) or 0
+        return getattr(import_module("lorentzgnn_hypervd.cli.commands"), args.command)(args) or 0
     except (InputError, FloatingPointError) as error:
         message = str(error)
     except OSError as error:

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from lorentzgnn import Lorentz, Poincare
 from lorentzgnn.viz import cosne, plot_disk
-from lorentzgnn_hypervd.loader import Clip, load_batches
-from lorentzgnn_hypervd.model import HyperVD
-from lorentzgnn_hypervd.plots import BLUE, RED, grid, spread
+from lorentzgnn_hypervd.data.loader import Clip, load_batches
+from lorentzgnn_hypervd.data.video import Video
+from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.reporting.plots import BLUE, RED, grid, spread
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.video import Video
 
 POINTS = 600
 _VIDEOS_PER_LABEL = 60

@@ -4,20 +4,20 @@ import dataclasses
 from importlib.util import find_spec
 from typing import Any
 
-from lorentzgnn_hypervd.catalog import Catalog
-from lorentzgnn_hypervd.checks import (
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.checks import (
     has_ground_truth,
 )
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.files import PARTIAL_SUFFIX, read_json, require_unused, write_json
-from lorentzgnn_hypervd.metrics import Frames
-from lorentzgnn_hypervd.run import Run
+from lorentzgnn_hypervd.evaluation.metrics import Frames
+from lorentzgnn_hypervd.evaluation.scores import write_scores
+from lorentzgnn_hypervd.evaluation.scoring import score_videos
+from lorentzgnn_hypervd.io.files import PARTIAL_SUFFIX, read_json, require_unused, write_json
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.scores import write_scores
-from lorentzgnn_hypervd.scoring import score_videos
 from lorentzgnn_hypervd.settings import Settings
-from lorentzgnn_hypervd.trainer import Trainer
-from lorentzgnn_hypervd.validation import hold_out
+from lorentzgnn_hypervd.training.run import Run
+from lorentzgnn_hypervd.training.trainer import Trainer
+from lorentzgnn_hypervd.training.validation import hold_out
 
 
 def settings_for(run: Run, asked: dict[str, Any], *, resume: bool) -> Settings:

@@ -15,16 +15,16 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
-from lorentzgnn_hypervd.checkpoint import Checkpoint
+from lorentzgnn_hypervd.data.loader import Batch, Clip, Sample, load_batches, whole_crops
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.loader import Batch, Clip, Sample, load_batches, whole_crops
-from lorentzgnn_hypervd.loss import mil_loss
-from lorentzgnn_hypervd.model import HyperVD
-from lorentzgnn_hypervd.run import History, Run
+from lorentzgnn_hypervd.models.checkpoint import Checkpoint
+from lorentzgnn_hypervd.models.loss import mil_loss
+from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import ModelSettings, Settings
-from lorentzgnn_hypervd.validation import validate
-from lorentzgnn_hypervd.video import Video
+from lorentzgnn_hypervd.training.run import History, Run
+from lorentzgnn_hypervd.training.validation import validate
 
 _STATISTICS_VIDEOS, _STATISTICS_SNIPPETS = 512, 32
 

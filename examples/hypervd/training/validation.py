@@ -8,15 +8,15 @@ import torch
 import torch.nn.functional as F
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.loader import Clip, Sample
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.loader import Clip, Sample
-from lorentzgnn_hypervd.loss import video_logits
-from lorentzgnn_hypervd.model import HyperVD
+from lorentzgnn_hypervd.evaluation.scoring import crop_logits, sample_logits
+from lorentzgnn_hypervd.models.loss import video_logits
+from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.scoring import crop_logits, sample_logits
 from lorentzgnn_hypervd.settings import TrainSettings
-from lorentzgnn_hypervd.video import Video
 
 _SPLICED_SHARE = 0.25
 _LEAST_SPLICES = 128

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.files import write_atomically
+from lorentzgnn_hypervd.io.files import write_atomically
 from lorentzgnn_hypervd.settings import ModelSettings, Timing
 
 FORMAT_VERSION = 1

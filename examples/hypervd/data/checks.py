@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from lorentzgnn_hypervd.catalog import Catalog
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.features import Stream, open_streams
+from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError, Problems
-from lorentzgnn_hypervd.features import Stream, open_streams
-from lorentzgnn_hypervd.video import Video
 
 SMALL_DATA_BYTES = 2**29
 

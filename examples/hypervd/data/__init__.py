@@ -1,0 +1,1 @@
+"""Collections of videos: finding them, checking them and loading their features."""

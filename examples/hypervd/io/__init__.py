@@ -1,0 +1,1 @@
+"""Text files and tables, read as people save them and written atomically."""

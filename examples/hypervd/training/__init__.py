@@ -1,0 +1,1 @@
+"""A run: its folder, its loop and the choice of its epoch."""
