@@ -4,10 +4,19 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
+from .backends import BackendError, find_device, use_backend
 from .manifolds import Euclidean, Lorentz, Manifold, Poincare
 
 __version__ = version("lorentzgnn")
-__all__ = ["Euclidean", "Lorentz", "Manifold", "Poincare"]
+__all__ = [
+    "BackendError",
+    "Euclidean",
+    "Lorentz",
+    "Manifold",
+    "Poincare",
+    "find_device",
+    "use_backend",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

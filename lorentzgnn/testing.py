@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils._pytree import tree_leaves
 
 from . import nn
+from .backends._compat import tree_leaves
 from .manifolds import Manifold
 from .models import HyperGNN
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from lorentzgnn.ops import torch_kernels
+from lorentzgnn import use_backend
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
@@ -40,5 +40,5 @@ def seed():
 @pytest.fixture(params=["kernels", "torch"])
 def backend(request):
     """Both ways to run on the CPU: our kernels, and the torch ops that other devices use."""
-    with torch_kernels() if request.param == "torch" else nullcontext():
+    with use_backend("torch") if request.param == "torch" else nullcontext():
         yield request.param

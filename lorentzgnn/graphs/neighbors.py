@@ -6,9 +6,9 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
+from ..backends.reference import tiles
 from ..manifolds import Manifold
 from ..ops.checks import require
-from ..ops.search import tiles
 
 _TILE = 512, 4096
 

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.utils.checkpoint import checkpoint
 
+from ..geometry.rows import Row, head, tail, with_norm
 from ..manifolds import Manifold
 from ..ops import prepare_graph, rowwise, sddmm, spmm
-from ..ops.rows import Row, head, tail, with_norm
 from ..ops.search import close_pairs
 from .packed import PackedOperator
 

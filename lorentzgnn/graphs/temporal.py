@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..ops import Graph, prepare_graph, spmm
 from ..ops.checks import require
-from ..ops.scan import decaying_scan
+from ..ops.scan import decaying_sum
 from .packed import PackedOperator
 
 _NEGLIGIBLE = 36.0  # exp(-36) is float64's last bit
@@ -47,9 +47,7 @@ class TemporalGraph(PackedOperator):
         if self.gamma != 1:
             graph, steps = self._band
             return spmm(graph, h, (-(steps**self.gamma) / self.bandwidth).exp(), loops=True)
-        decay = (-1 / self.bandwidth).exp()
-        past = decaying_scan(h, self.ptr, decay)
-        return past + decaying_scan(h, self.ptr, decay, reverse=True) - h
+        return decaying_sum(h, self.ptr, (-1 / self.bandwidth).exp())
 
     @cached_property
     def _band(self) -> tuple[Graph, Tensor]:

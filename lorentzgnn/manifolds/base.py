@@ -7,23 +7,17 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from ..ops import Geometry, prepare_graph, rowwise
+from ..geometry import Geometry
+from ..geometry.rows import Row
 from ..ops.checks import require_weights
-from ..ops.pairwise import fits_edge_kernel, scaled_cdist, scaled_edge_distance
-from ..ops.rows import Row
-from ..ops.rowwise import working_dtype
+from ..ops.pairwise import arcs, conformal, edge_distance, scaled_cdist
+from ..ops.rowwise import rowwise, working_dtype
+from ..ops.space import in_geometry
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
 
 # Far out, a step on the way to these verbs' values or gradients is too large for float32.
 _OVERFLOW_FLOAT32 = ("boost", "egrad2rgrad", "inner", "logmap", "norm", "proju", "sqnorm", "transp")
-
-
-def _bind(kind: type[Geometry], double: bool, formula: Any, c: Row, *args: Any) -> Row:
-    geometry = kind(c, double)
-    if isinstance(formula, str):
-        return getattr(geometry, formula)(*args)
-    return formula(geometry, *args)
 
 
 def _convert(source: Geometry, kind: type[Geometry], flat: bool, c: Row, x: Row) -> Row:
@@ -91,7 +85,7 @@ class Manifold(geoopt.Manifold):
         """
         dtype = dtype or working_dtype(*args)
         bound = self.geometry, dtype == torch.float64, formula, self.curvature()
-        return rowwise(_bind, *bound, *args, dtype=dtype, cancels=cancels)
+        return rowwise(in_geometry, *bound, *args, dtype=dtype, cancels=cancels)
 
     def _verb(self, name: str, *rows: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         self._check_widths(name, *rows)
@@ -239,32 +233,20 @@ class Manifold(geoopt.Manifold):
         self._check_widths("cdist", x, y)
         if min(x.dim(), y.dim()) < 2:
             raise ValueError("cdist takes sets of points, [..., count, coordinates]")
-        return scaled_cdist(*self._conformal(x, y), dtype or working_dtype(x, y))
+        return scaled_cdist(*conformal(self, x, y), dtype or working_dtype(x, y))
 
     def cdist(self, x: Tensor, y: Tensor) -> Tensor:
         """All distances from ``x`` ``[..., N, :]`` to ``y`` ``[..., M, :]``, as ``[..., N, M]``."""
-        return self._arcs(self.chords(x, y))
+        return arcs(self, self.chords(x, y))
 
     def edge_dist(self, x: Tensor, y: Tensor, edge_index: Tensor) -> Tensor:
-        """``dist(x[edge_index[0]], y[edge_index[1]])``; on the CPU, without gathering the rows."""
+        """``dist(x[edge_index[0]], y[edge_index[1]])``, with no edges × width temporary."""
         self._check_widths("edge_dist", x, y)
         if x.dim() != 2 or y.dim() != 2 or edge_index.dim() != 2 or len(edge_index) != 2:
             raise ValueError(
                 "edge_dist takes points [count, coordinates] and an edge_index [2, edges]"
             )
-        if 2 * edge_index.size(1) < len(x) + len(y) or not fits_edge_kernel(x, y, edge_index.T):
-            return self.dist(x.index_select(0, edge_index[0]), y.index_select(0, edge_index[1]))
-        graph = prepare_graph(edge_index, len(x), len(y))[0]
-        return self._arcs(scaled_edge_distance(graph, *self._conformal(x, y), working_dtype(x, y)))
-
-    def _conformal(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        first = self.map_rows("conformal", x, dtype=torch.float64)
-        return first, first if y is x else self.map_rows("conformal", y, dtype=torch.float64)
-
-    def _arcs(self, chords: Tensor) -> Tensor:
-        if self.is_flat:
-            return chords
-        return self.map_rows("from_chord", chords.unsqueeze(-1)).squeeze(-1)
+        return edge_distance(self, x, y, edge_index)
 
     def centroid(self, x: Tensor, weight: Tensor | None = None, *, dim: int = -2) -> Tensor:
         """The weighted midpoint along ``dim``: the point of least summed squared chord.

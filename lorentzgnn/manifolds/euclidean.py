@@ -1,6 +1,6 @@
 """Flat space, with the same interface as the curved ones."""
 
-from ..ops.euclidean import EuclideanGeometry
+from ..geometry.euclidean import EuclideanGeometry
 from .base import Manifold
 
 

@@ -4,8 +4,8 @@ import math
 
 from torch import Tensor
 
-from ..ops.lorentz import LorentzGeometry
-from ..ops.poincare import PoincareGeometry
+from ..geometry.lorentz import LorentzGeometry
+from ..geometry.poincare import PoincareGeometry
 from .base import Manifold
 from .curvature import MAX_C, MIN_C
 

@@ -7,11 +7,10 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
+from ..geometry import Geometry
+from ..geometry.rows import Row, dot
 from ..manifolds import Manifold
-from ..ops import Geometry
-from ..ops.checks import can_read
-from ..ops.jit.dispatch import has_memory, is_transformed
-from ..ops.rows import Row, dot
+from ..ops.checks import can_read, is_capturing, is_concrete
 
 _SAMPLED_ROWS = 8
 _TOLERANCE = 0.05  # far above bfloat16's rounding, far below what plain features show
@@ -30,11 +29,10 @@ def _may_look(layer: Callable, x: Tensor) -> bool:
     """On the CPU always; elsewhere once for each layer, as looking waits for the device."""
     if can_read(x):
         return True
-    if torch.compiler.is_compiling() or is_transformed() or not (x.is_cuda and has_memory(x)):
+    if not (x.is_cuda and is_concrete(x)) or layer in _checked_on_device or is_capturing(x):
         return False
-    first = layer not in _checked_on_device and not torch.cuda.is_current_stream_capturing()
     _checked_on_device.add(layer)
-    return first
+    return True
 
 
 def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int = -1) -> None:

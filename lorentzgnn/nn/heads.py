@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..geometry import Geometry
+from ..geometry.rows import Row, asinhc, dot, prepend, sinhc, sqrt0, with_norm
 from ..manifolds import Manifold
-from ..ops import Geometry, linear
-from ..ops.rows import Row, asinhc, dot, prepend, sinhc, sqrt0, with_norm
+from ..ops import linear
 from ..ops.rowwise import working_dtype
 from .base import ManifoldModule
 from .checks import check_channels, check_points

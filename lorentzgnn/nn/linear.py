@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.resolver import activation_resolver
 
+from ..geometry import Geometry
+from ..geometry.rows import Row, head, tail, with_norm
 from ..manifolds import Manifold
-from ..ops import Geometry
-from ..ops.rows import Row, head, tail, with_norm
 from ..ops.rowwise import working_dtype
 from .base import ManifoldModule
 from .checks import check_channels, check_points

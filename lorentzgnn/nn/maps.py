@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from ..geometry import Geometry
+from ..geometry.rows import Row, cap_norm
 from ..manifolds import Manifold, resolve_manifold
-from ..ops import Geometry
-from ..ops.rows import Row, cap_norm
 from .base import ManifoldModule
 from .checks import check_points
 

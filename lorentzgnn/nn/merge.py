@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..geometry import Geometry
+from ..geometry.rows import Row
 from ..manifolds import Manifold
-from ..ops import Geometry
-from ..ops.rows import Row
 from .base import ManifoldModule
 from .checks import check_points
 

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..geometry import Geometry
+from ..geometry.rows import Row
 from ..manifolds import Manifold
-from ..ops import Geometry
-from ..ops.rows import Row
 from .base import ManifoldModule
 from .checks import check_channels, check_points
 

@@ -1,9 +1,9 @@
-"""Tensors in, tensors out: the formulas of each geometry, and the kernels that run them."""
+"""The primitives that layers are made of, with their gradients. Each runs on every back end."""
 
+from ..geometry import Geometry
+from . import rows as rows
 from .dropout import dropout
-from .geometry import Geometry
 from .graph import Graph
-from .jit import torch_kernels
 from .linear import linear
 from .prepare import prepare_graph
 from .rowwise import rowwise
@@ -19,5 +19,4 @@ __all__ = [
     "rowwise",
     "sddmm",
     "spmm",
-    "torch_kernels",
 ]

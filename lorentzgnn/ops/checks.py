@@ -3,16 +3,26 @@
 import torch
 from torch import Tensor
 
-from .jit.dispatch import has_memory, is_transformed
+from ..backends._compat import assert_async, has_memory, is_observed, is_transformed
 
 
 class OutOfRange(IndexError, ValueError):
     """An index names a node that does not exist."""
 
 
+def is_concrete(x: Tensor) -> bool:
+    """True if ``x`` has values, and looking at them would break no trace."""
+    return not (torch.compiler.is_compiling() or is_transformed()) and has_memory(x)
+
+
 def can_read(x: Tensor) -> bool:
-    """True if Python can look at the values of ``x`` without waiting or breaking a trace."""
-    return not torch.compiler.is_compiling() and x.is_cpu and not is_transformed() and has_memory(x)
+    """True if Python can look at the values of ``x`` at no cost, and unseen."""
+    return x.is_cpu and is_concrete(x) and not is_observed()
+
+
+def is_capturing(x: Tensor) -> bool:
+    """True while work on ``x`` is recorded as a CUDA graph: it does not run, and cannot be read."""
+    return x.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
 def require(condition: Tensor | bool, message: str, error: type[Exception] = ValueError) -> None:
@@ -21,7 +31,7 @@ def require(condition: Tensor | bool, message: str, error: type[Exception] = Val
         if not condition:
             raise error(message)
     elif torch.compiler.is_compiling() or not is_transformed():
-        torch._assert_async(condition, message)
+        assert_async(condition, message)
 
 
 def require_weights(weight: Tensor, name: str) -> None:
@@ -32,3 +42,13 @@ def require_weights(weight: Tensor, name: str) -> None:
             f"{name} has a negative weight, and a centroid needs weights >= 0: "
             "map them through softplus, exp or abs first",
         )
+
+
+def all_below(index: Tensor, size: int) -> Tensor | bool:
+    """Whether every entry of a 1-D ``index`` is one of 0, ..., ``size`` - 1."""
+    if not index.numel():
+        return True
+    if can_read(index):  # read as unsigned, a negative index is a huge one
+        return bool(index.numpy().view(f"u{index.itemsize}").max() < size)
+    low, high = index.aminmax()
+    return (low >= 0) & (high < size)

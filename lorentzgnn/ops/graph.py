@@ -1,19 +1,16 @@
 """A graph's structure, in the form that the sparse products read."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from .jit import kernels_apply, sparse_kernels
+from ..backends import reference
+from ..backends.reference import Csr
+from .checks import is_capturing
 
-
-class Csr(NamedTuple):
-    """Edges grouped by row. Slot ``k`` holds the given edge ``edge[k]``, from ``column[k]``."""
-
-    ptr: Tensor
-    column: Tensor
-    edge: Tensor
+Sorted = TypeVar("Sorted")
 
 
 class Graph:
@@ -23,11 +20,17 @@ class Graph:
     """
 
     def __init__(
-        self, edge_index: Tensor, num_sources: int, num_targets: int, *, checked: bool = False
+        self,
+        edge_index: Tensor,
+        num_sources: int,
+        num_targets: int,
+        *,
+        checked: bool = False,
+        lasting: bool = False,
     ) -> None:
         self.edge_index, self.num_sources, self.num_targets = edge_index, num_sources, num_targets
-        self.num_edges, self.checked = edge_index.size(1), checked
-        self._csr: dict[bool, Csr] = {}
+        self.num_edges, self.checked, self.lasting = edge_index.size(1), checked, lasting
+        self._sorted: dict[tuple[Callable, bool], Any] = {}
         self._rooted: dict[bool, Graph] = {}
 
     def ends(self, transpose: bool = False) -> tuple[Tensor, Tensor]:
@@ -39,47 +42,50 @@ class Graph:
         """The rows that a product writes."""
         return self.num_sources if transpose else self.num_targets
 
+    def parts(self) -> tuple[list[Tensor], list[int]]:
+        """The tensors and the sizes that make this graph."""
+        return [self.edge_index], [self.num_sources, self.num_targets]
+
     def csr(self, transpose: bool = False) -> Csr:
         """The edges grouped by target, or with ``transpose`` by source. Built at first use."""
+        return self.sorted_by(reference.sort_edges, transpose)
+
+    def sorted_by(
+        self, sort: Callable[[Tensor, Tensor, int, bool], Sorted], transpose: bool = False
+    ) -> Sorted:
+        """Like :meth:`csr`, in the form that a back end's ``sort`` gives."""
+        found = self._sorted.get((sort, transpose))
+        if found is not None:
+            return found
         if not self.checked:
             raise ValueError("Only a graph from prepare_graph can be sorted")
-        if transpose not in self._csr:
-            with torch.inference_mode(False):  # it may serve training later
-                sort = _sort_on_cpu if kernels_apply(self.edge_index) else _sort_with_torch
-                self._csr[transpose] = sort(*self.ends(transpose), self.num_rows(transpose))
-        return self._csr[transpose]
+        keep = self._may_keep(sort)
+        with torch.inference_mode(False):  # it may serve training later
+            found = sort(*self.ends(transpose), self.num_rows(transpose), keep and self.lasting)
+        if keep:
+            self._sorted[sort, transpose] = found
+        return found
 
     def with_roots(self, separate: bool) -> "Graph":
         """This graph, then one more edge into each target, from the source of the same number.
 
         With ``separate`` those edges come from new sources, numbered after the others.
         """
-        if separate not in self._rooted:
-            index = self.edge_index
-            shift = self.num_sources if separate else 0
-            targets = torch.arange(self.num_targets, dtype=index.dtype, device=index.device)
-            index = torch.cat([index, torch.stack([targets + shift, targets])], 1)
-            if not torch.compiler.is_compiling() and index.is_inference():
-                with torch.inference_mode(False):
-                    index = index.clone()
-            sources = max(shift + self.num_targets, self.num_sources)
-            self._rooted[separate] = Graph(index, sources, self.num_targets, checked=self.checked)
-        return self._rooted[separate]
+        if separate in self._rooted:
+            return self._rooted[separate]
+        index, keep = self.edge_index, self._may_keep(None)
+        shift = self.num_sources if separate else 0
+        targets = torch.arange(self.num_targets, dtype=index.dtype, device=index.device)
+        index = torch.cat([index, torch.stack([targets + shift, targets])], 1)
+        if not torch.compiler.is_compiling() and index.is_inference():
+            with torch.inference_mode(False):
+                index = index.clone()
+        sizes = max(shift + self.num_targets, self.num_sources), self.num_targets
+        rooted = Graph(index, *sizes, checked=self.checked, lasting=keep and self.lasting)
+        if keep:
+            self._rooted[separate] = rooted
+        return rooted
 
-
-def _sort_on_cpu(column_of: Tensor, row_of: Tensor, rows: int) -> Csr:
-    edges = row_of.numel()
-    sizes = [rows + 1, 1, *(edges, sparse_kernels.LOOK_AHEAD) * 2]
-    ptr, _, column, _, edge, _ = row_of.new_zeros(sum(sizes)).split_with_sizes(sizes)
-    sparse_kernels.counting_sort()(0, 0, ptr, column, edge, row_of, column_of, rows, edges)
-    return Csr(ptr, column, edge)
-
-
-def _sort_with_torch(column_of: Tensor, row_of: Tensor, rows: int) -> Csr:
-    edges = row_of.numel()
-    # cuSPARSE expects each row's columns in order.
-    order = ((row_of.long() << 32) + column_of).argsort(stable=True)
-    starts = torch.arange(rows + 1, dtype=row_of.dtype, device=row_of.device)
-    ptr = torch.searchsorted(row_of[order], starts, out_int32=True)
-    column, edge = row_of.new_zeros(2, edges + sparse_kernels.LOOK_AHEAD)[:, :edges]
-    return Csr(ptr, column.copy_(column_of[order]), edge.copy_(order))
+    def _may_keep(self, sort: Callable | None) -> bool:
+        """What is made during a capture has no values until the CUDA graph is replayed."""
+        return not (self.lasting and is_capturing(self.edge_index))

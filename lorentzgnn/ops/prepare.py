@@ -7,9 +7,9 @@ import torch
 import xxhash
 from torch import Tensor
 
-from .checks import OutOfRange, require
+from ..backends._compat import edit_count, never_compiled, uncoalesced_parts
+from .checks import OutOfRange, all_below, is_concrete, require
 from .graph import Graph
-from .jit.dispatch import has_memory, is_transformed
 
 MAX_SIZE = 2**31 - 64  # nodes or edges: indices are kept in 32 bits
 _VIEWS_KEPT = 4  # for one storage, so that slices of a long edge list do not pile up
@@ -48,7 +48,7 @@ def prepare_graph(
             )
         parts, values = sparse_parts(adj)  # type: ignore[assignment]
         flip = adj.layout != torch.sparse_csc
-    if torch.compiler.is_compiling() or is_transformed() or not all(map(has_memory, parts)):
+    if not all(map(is_concrete, parts)):
         return Graph(_edge_index(parts, flip), num_sources, num_targets), values
     return _remembered(parts, num_sources, num_targets, flip), values
 
@@ -73,7 +73,8 @@ def sparse_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     if matrix.requires_grad:  # only coalesced values carry gradients
         matrix = matrix.coalesce()
         return (matrix.indices(),), matrix.values()
-    return (matrix._indices(),), matrix._values()
+    indices, values = uncoalesced_parts(matrix)
+    return (indices,), values
 
 
 def _copied_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
@@ -110,10 +111,10 @@ def _fingerprint(index: Tensor) -> Hashable:
         dense = index.T if index.dim() == 2 and index.stride(0) == 1 else index
         return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)
     # Reading would stall the device. Inference tensors count no edits, so they never match.
-    return object() if index.is_inference() else index._version
+    return object() if index.is_inference() else edit_count(index)
 
 
-@torch._disable_dynamo  # reached when a sparse argument makes the compiler skip a frame
+@never_compiled  # reached when a sparse argument makes the compiler skip a frame
 def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool) -> Graph:
     views = _cache.setdefault(parts[-1].untyped_storage(), {})
     key = (sources, targets, flip, *((p.data_ptr(), p.shape, p.stride(), p.dtype) for p in parts))
@@ -128,21 +129,12 @@ def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: boo
     return entry[1]
 
 
-def _all_below(index: Tensor, side: int, size: int) -> Tensor | bool:
-    if not index.numel():
-        return True
-    if index.is_cpu:  # read as unsigned, a negative index is a huge one
-        return bool(index.numpy()[side].view(f"u{index.itemsize}").max() < size)
-    low, high = index[side].aminmax()
-    return (low >= 0) & (high < size)
-
-
 def _checked(index: Tensor, sources: int, targets: int) -> Graph:
     if max(index.size(1) + targets, sources + targets) > MAX_SIZE:
         raise ValueError(f"A graph may have {MAX_SIZE} nodes and edges at most; sample subgraphs")
     for side, (size, role) in enumerate(((sources, "source"), (targets, "target"))):
         require(
-            _all_below(index, side, size),
+            all_below(index[side], size),
             f"'edge_index' has a {role} index out of range: there are {size} {role} nodes, "
             "numbered from 0. Check that it belongs to this 'x'; for a bipartite graph, "
             "pass x=(x_src, x_dst)",
@@ -150,4 +142,4 @@ def _checked(index: Tensor, sources: int, targets: int) -> Graph:
         )
     # A copy: the backward pass must see the edges that the forward pass saw.
     own = index.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
-    return Graph(own, sources, targets, checked=True)
+    return Graph(own, sources, targets, checked=True, lasting=True)

@@ -1,20 +1,21 @@
-"""Run a formula that treats each row alone: one fused kernel on the CPU, torch ops elsewhere."""
+"""Run a formula that treats each row alone: one kernel for its value, and one for its gradient."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .jit import empty, kernels_apply
-from .jit.dispatch import MAX_WIDTH, direct_apply
-from .jit.row_kernels import RowKernel, Signature, backward_kernel, forward_kernel
+from ..backends._compat import constant_under_compile
+from ..backends.dispatch import Backend, choose, load
+from ..backends.trace import RowFormula, Signature
+from .call import Call, Tensors, apply, gradients_by_torch, spread_over
+from .compiled import run
 
 Formula = Callable[..., Any]
-_KERNEL_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 
 
 def working_dtype(*args: Any) -> torch.dtype:
@@ -31,59 +32,42 @@ def rowwise(
     """Return ``formula(*args)``, computed in float32 or better.
 
     A formula sees rows ``[..., width]`` and columns ``[..., 1]``, whose leading dimensions
-    broadcast. It may use arithmetic, comparisons, ``** ±0.5``, ``sqrt``, ``exp``, ``log``,
-    ``sigmoid``, ``detach``, ``torch.where``, and the verbs of :mod:`lorentzgnn.ops.rows`.
+    broadcast. It may use arithmetic, ``<``, ``<=``, ``>``, ``>=``, ``** ±0.5``, ``sqrt``, ``exp``,
+    ``log``, ``sigmoid``, ``detach``, ``torch.where``, and the verbs of :mod:`lorentzgnn.ops.rows`.
 
     Args:
         formula: A function that lives as long as the program: kernels are cached by it.
         *args: Tensors, Python floats, and hashable constants (a kernel is made for each value).
         dtype: Of the result. By default that of the widest argument, and at least float32.
-        cancels: The formula needs float64 inside. The CPU kernel always has that.
+        cancels: The formula needs float64 inside. LLVM's kernels always have that.
     """
-    if not torch.compiler.is_compiling():
-        tensors = [a for a in args if isinstance(a, Tensor)]
-        if kernels_apply(*tensors):
-            return _fused(formula, args, tensors, dtype, cancels)
-    return _unfused(formula, args, dtype, cancels)
-
-
-def _unfused(
-    formula: Formula, args: Sequence[Any], dtype: torch.dtype | None, cancels: bool
-) -> Tensor:
-    widest = working_dtype(*args)
-    inside = torch.float64 if cancels or dtype == torch.float64 else widest
-    return _with_torch(formula, args, inside).to(dtype or widest)
-
-
-def _fused(
-    formula: Formula,
-    args: Sequence[Any],
-    tensors: list[Tensor],
-    dtype: torch.dtype | None,
-    cancels: bool,
-) -> Tensor:
+    tensors, numbers = [], []
     signature: list[Any] = []
-    numbers, batch = [], None
     for a in args:
         if isinstance(a, Tensor):
+            tensors.append(a)
             shape = a.shape
-            signature.append((a.dtype, shape[-1] if shape else 1))
-            if len(shape) > 1 and batch != (leading := shape[:-1]):
-                batch = leading if batch is None else torch.broadcast_shapes(batch, leading)
+            # A kernel is made for one width, which index() tells torch.compile.
+            signature.append((a.dtype, operator.index(shape[-1]) if shape else 1))
         elif isinstance(a, float):
-            signature.append(float)
             numbers.append(float(a))
+            signature.append(float)
         else:
             signature.append(a)
-    plan = _plan(formula, tuple(signature), dtype or working_dtype(*tensors))
-    if plan is None:
-        return _unfused(formula, args, dtype, cancels)
-    call = _Call(plan, numbers, batch or ())
-    if torch.is_grad_enabled():
-        for x in tensors:
-            if x.requires_grad:
-                return _record(call, *tensors)
-    return call.forward(tensors)
+    backend = choose("rows", *tensors)
+    dtype = dtype or working_dtype(*tensors)
+    if backend is not None and backend.ALWAYS_DOUBLE:
+        double = True
+    else:
+        double = cancels or torch.float64 in (dtype, working_dtype(*tensors))
+    if backend is not None:
+        key = formula, tuple(signature), dtype, double
+        if not torch.compiler.is_compiling():
+            if plan := _plan(backend, *key):
+                return apply(_RowCall(plan, numbers), *tensors)
+        elif width := _result_width(backend.NAME, *key):
+            return run(_from_settings, backend, None, (key, width, *numbers), *tensors)
+    return _with_torch(formula, args, torch.float64 if double else torch.float32).to(dtype)
 
 
 def _with_torch(formula: Formula, args: Sequence[Any], dtype: torch.dtype) -> Tensor:
@@ -93,115 +77,103 @@ def _with_torch(formula: Formula, args: Sequence[Any], dtype: torch.dtype) -> Te
 class _Plan:
     """The kernels of one formula, for one signature."""
 
-    def __init__(self, formula: Formula, signature: Signature, dtype: torch.dtype) -> None:
-        self.formula, self.signature, self.dtype = formula, signature, dtype
-        self.positions = [k for k, entry in enumerate(signature) if isinstance(entry, tuple)]
-        self.widths = [entry[1] for entry in signature if isinstance(entry, tuple)]
-        self.forward = forward_kernel(formula, signature, dtype)
-        self.backward = cache(self._backward)
-
-    def _backward(self, needed: tuple[bool, ...]) -> RowKernel:
-        wanted = tuple(compress(self.positions, needed))
-        return backward_kernel(self.formula, self.signature, self.dtype, wanted)
+    def __init__(
+        self, backend: Backend, formula: Formula, signature: Signature, traced: RowFormula
+    ) -> None:
+        self.backend, self.formula, self.signature = backend, formula, signature
+        self.widths = [x.row.width for x in traced.inputs]
+        self.dtype, self.width = traced.result.dtype, traced.result.row.width
+        self.forward = backend.row_kernel(traced, *traced.forward())
+        self.backward = cache(lambda needed: backend.row_kernel(traced, *traced.backward(needed)))
 
 
 @cache
-def _plan(formula: Formula, signature: Signature, dtype: torch.dtype) -> _Plan | None:
-    rows = [entry for entry in signature if isinstance(entry, tuple)]
-    fits = all(
-        kind in _KERNEL_DTYPES and 0 < width <= MAX_WIDTH for kind, width in [*rows, (dtype, 1)]
-    )
-    return _Plan(formula, signature, dtype) if fits else None
+def _plan(
+    backend: Backend, formula: Formula, signature: Signature, dtype: torch.dtype, double: bool
+) -> _Plan | None:
+    rows = [(dtype, 1), *(entry for entry in signature if isinstance(entry, tuple))]
+    if not all(kind in backend.ROW_DTYPES and 0 < n <= backend.MAX_WIDTH for kind, n in rows):
+        return None
+    return _Plan(backend, formula, signature, RowFormula(formula, signature, dtype, double))
 
 
-class _Call:
-    """What the kernels need to know of one call, apart from the tensors themselves."""
+@constant_under_compile
+def _result_width(backend: str, *key: Any) -> int | None:
+    plan = _plan(load(backend), *key)
+    return None if plan is None else plan.width
 
-    __slots__ = ("batch", "count", "numbers", "plan")
 
-    def __init__(self, plan: _Plan, numbers: list[float], batch: tuple[int, ...]) -> None:
-        self.plan, self.numbers, self.batch, self.count = plan, numbers, batch, math.prod(batch)
+def _from_settings(backend: Backend, _: None, key: Any, width: int, *numbers: float) -> Call:
+    plan = _plan(backend, *key)
+    assert plan is not None and plan.width == width
+    return _RowCall(plan, list(numbers))
 
-    def _as_rows(self, x: Tensor, width: int) -> tuple[Tensor, int]:
-        """A tensor whose rows lie one stride apart, and that stride; 0 repeats a single row."""
-        size = x.numel()
-        if size == width:
-            return x.contiguous(), 0
-        if size == self.count * width and x.is_contiguous():
-            return x, width
-        x = x.expand(*self.batch, width).reshape(-1, width)
-        if x.stride(0) == 0:
-            return x[:1].contiguous(), 0
-        x = x if x.stride(1) == 1 else x.contiguous()
-        return x, x.stride(0)
 
-    def _inputs(self, tensors: Sequence[Tensor]) -> list[Any]:
+def _batch_shape(tensors: Tensors) -> tuple[int, ...]:
+    batch = None
+    for x in tensors:
+        shape = x.shape
+        if len(shape) > 1:
+            leading = shape[:-1]
+            batch = leading if batch in (None, leading) else torch.broadcast_shapes(batch, leading)
+    return batch or ()
+
+
+def _as_rows(x: Tensor, width: int, batch: tuple[int, ...], count: int) -> tuple[Tensor, int]:
+    """A tensor whose rows lie one stride apart, and that stride; 0 repeats a single row."""
+    size = x.numel()
+    if size == count * width and x.is_contiguous():
+        return x, width
+    if size == width:
+        return x.contiguous(), 0
+    x = x.expand(*batch, width).reshape(-1, width)
+    if x.stride(0) == 0:
+        return x[:1].contiguous(), 0
+    x = x if x.stride(1) == 1 else x.contiguous()
+    return x, x.stride(0)
+
+
+class _RowCall(Call):
+    def __init__(self, plan: _Plan, numbers: list[float]) -> None:
+        self.backend, self.plan, self.numbers = plan.backend, plan, numbers
+
+    def _inputs(self, tensors: Tensors, batch: tuple[int, ...], count: int) -> list[Any]:
         arguments: list[Any] = self.numbers.copy()
-        for rows in map(self._as_rows, tensors, self.plan.widths):
-            arguments += rows
+        for x, width in zip(tensors, self.plan.widths, strict=True):
+            arguments += _as_rows(x, width, batch, count)
         return arguments
 
-    def forward(self, tensors: Sequence[Tensor]) -> Tensor:
-        run, width, cost = self.plan.forward
-        out = empty((*self.batch, width), self.plan.dtype)
-        run(self.count, cost, *self._inputs(tensors), out)
-        return out
+    def allocate(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
+        shape = *_batch_shape(tensors), self.plan.width
+        return (self.backend.empty(shape, tensors[0], self.plan.dtype),)
 
-    def backward(
-        self, tensors: Sequence[Tensor], needed: tuple[bool, ...], seed: Tensor
-    ) -> list[Tensor]:
-        plan = self.plan
-        run, _, cost = plan.backward(needed)
+    def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
+        plan, batch = self.plan, _batch_shape(tensors)
+        count, out = (
+            math.prod(batch),
+            self.backend.empty((*batch, plan.width), tensors[0], plan.dtype),
+        )
+        plan.forward(count, [*self._inputs(tensors, batch, count), out])
+        return (out,)
+
+    def backward(self, saved: Tensors, needed: Sequence[bool], grad: Tensor) -> Tensors:
+        if not self.is_first_order(grad):
+            return gradients_by_torch(self._definition, saved, needed, grad)
+        plan, batch = self.plan, grad.shape[:-1]
+        count = math.prod(batch)
         grads = [  # autograd sums them over broadcast dimensions
-            empty((*self.batch, width), x.dtype)
-            for x, width, wanted in zip(tensors, plan.widths, needed, strict=True)
+            self.backend.empty((*batch, width), x)
+            for x, width, wanted in zip(saved, plan.widths, needed, strict=True)
             if wanted
         ]
-        run(
-            self.count,
-            cost,
-            *self._inputs(tensors),
-            *self._as_rows(seed, plan.forward.width),
-            *grads,
-        )
-        return grads
+        seed = _as_rows(grad, plan.width, batch, count)
+        plan.backward(needed)(count, [*self._inputs(saved, batch, count), *seed, *grads])
+        return spread_over(needed, grads)
 
-    def backward_with_torch(
-        self, tensors: Sequence[Tensor], needed: tuple[bool, ...], seed: Tensor
-    ) -> Sequence[Tensor]:
-        again = torch.is_grad_enabled()
-        with torch.enable_grad():
-            tensors = [x.view_as(x) for x in tensors]  # tells apart a tensor passed twice
-            rows, numbers = iter(tensors), iter(self.numbers)
-            args = [
-                next(rows)
-                if isinstance(entry, tuple)
-                else next(numbers)
-                if entry is float
-                else entry
-                for entry in self.plan.signature
-            ]
-            out = _with_torch(self.plan.formula, args, torch.float64).to(seed.dtype)
-        inputs = list(compress(tensors, needed))
-        if not out.requires_grad:
-            return [torch.zeros_like(x) for x in inputs]
-        return torch.autograd.grad(out, inputs, seed, create_graph=again, materialize_grads=True)
-
-
-class _Rowwise(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, call: _Call, *tensors: Tensor) -> Tensor:
-        ctx.call = call
-        ctx.save_for_backward(*tensors)
-        return call.forward(tensors)
-
-    @staticmethod
-    def backward(ctx: Any, seed: Tensor) -> tuple[Tensor | None, ...]:
-        needed = ctx.needs_input_grad[1:]
-        fused = not torch.is_grad_enabled() and kernels_apply(seed)
-        backward = ctx.call.backward if fused else ctx.call.backward_with_torch
-        grads = iter(backward(ctx.saved_tensors, needed, seed))
-        return None, *[next(grads) if wanted else None for wanted in needed]
-
-
-_record = direct_apply(_Rowwise)
+    def _definition(self, tensors: Tensors) -> Tensor:
+        rows, numbers = iter(tensors), iter(self.numbers)
+        args = [
+            next(rows) if isinstance(entry, tuple) else next(numbers) if entry is float else entry
+            for entry in self.plan.signature
+        ]
+        return _with_torch(self.plan.formula, args, torch.float64)

@@ -1,55 +1,65 @@
 """Exponentially decaying sums along packed sequences, in linear time."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .jit import dense_kernels, empty, kernels_apply
-from .jit.dispatch import MAX_WIDTH
+from ..backends import reference
+from ..backends.dispatch import choose
+from ..backends.reference.scan import steps_from_start
+from .call import Call, Tensors
+from .compiled import run
 
 
-def decaying_scan(x: Tensor, ptr: Tensor, decay: Tensor, *, reverse: bool = False) -> Tensor:
-    """``out[i] = x[i] + decay * out[i - 1]`` within each segment, or from its other end.
+def decaying_sum(
+    x: Tensor, ptr: Tensor, decay: Tensor | float, *, past: bool = True, future: bool = True
+) -> Tensor:
+    """``out[i] = Σ decay ** |i - j| * x[j]``, over the rows j of the segment of row i.
 
     Args:
         x: ``[rows, width]``.
-        ptr: Checked segment bounds: int64, from 0 up to ``rows``.
-        decay: A number from 0 to 1, which may require a gradient.
-        reverse: Run from each segment's last row to its first.
+        ptr: Checked segment bounds: int64, from 0 up to ``rows``, on the device of ``x``.
+        decay: A number from 0 to 1. A tensor may require a gradient.
+        past: Include the rows before i.
+        future: Include the rows after i.
     """
-    fits = x.dtype in (torch.float32, torch.float64) and 0 < x.size(1) <= MAX_WIDTH
-    if fits and kernels_apply(x, ptr, decay):
-        return _Scan.apply(x, decay, ptr, reverse)
-    room = _steps_from_start(ptr, len(x), reverse).unsqueeze(1)
-    for doubling in range(max(len(x) - 1, 0).bit_length()):
-        step = 1 << doubling
-        x = x + decay**step * torch.where(room >= step, x.roll(-step if reverse else step, 0), 0)
-    return x
-
-
-def _steps_from_start(ptr: Tensor, rows: int, reverse: bool) -> Tensor:
-    index = torch.arange(rows, device=ptr.device)
-    origin = (ptr[1:] - 1 if reverse else ptr[:-1]).repeat_interleave(ptr.diff(), output_size=rows)
-    return (index - origin).abs()
-
-
-class _Scan(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, decay: Tensor, ptr: Tensor, reverse: bool) -> Tensor:
-        segments, out = len(ptr) - 1, empty(x.shape, x.dtype)
-        dense_kernels.scan(x.dtype, x.size(1), reverse)(
-            segments, x.numel() // max(segments, 1), ptr, x.contiguous(), out, float(decay)
+    learnt = decay if isinstance(decay, Tensor) else None
+    backend = choose("scan", x, ptr, learnt)
+    if backend is None:
+        return reference.decaying_sum(x, ptr, decay, past, future)
+    if learnt is None:
+        return run(_Scan, backend, None, (decay, past, future), x, ptr, None)
+    if past and future:  # the decay's gradient needs the two sides apart
+        return (
+            decaying_sum(x, ptr, decay, future=False) + decaying_sum(x, ptr, decay, past=False) - x
         )
-        ctx.reverse = reverse
-        ctx.save_for_backward(decay, ptr, out if ctx.needs_input_grad[1] else None)
-        return out
+    return run(_LearntScan, backend, None, (None, past, future), x, ptr, learnt)
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        decay, ptr, out = ctx.saved_tensors
-        grad_x, grad_decay = decaying_scan(grad, ptr, decay, reverse=not ctx.reverse), None
-        if out is not None:
-            carried = (grad_x * out.roll(-1 if ctx.reverse else 1, 0)).sum(1)
-            grad_decay = carried[_steps_from_start(ptr, len(out), ctx.reverse) > 0].sum()
-        return grad_x, grad_decay, None, None
+
+class _Scan(Call):
+    def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
+        (x, ptr, learnt), (decay, *sides) = tensors, self.settings
+        return (self.backend.decaying_sum(x, ptr, decay if learnt is None else learnt, *sides),)
+
+    def allocate(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
+        return (tensors[0].new_empty(tensors[0].shape),)
+
+    def kept(self, tensors: Tensors, needed: Sequence[bool]) -> Tensors:
+        return tensors[1:]
+
+    def backward(self, saved: Tensors, needed: Sequence[bool], grad: Tensor) -> Tensors:
+        decay, past, future = self.settings
+        return decaying_sum(grad, saved[0], decay, past=future, future=past), None, None
+
+
+class _LearntScan(_Scan):
+    keeps_output = True
+
+    def backward(self, saved: Tensors, needed: Sequence[bool], grad: Tensor) -> Tensors:
+        (ptr, decay, out), (_, past, future) = saved, self.settings
+        grad_x, grad_decay = decaying_sum(grad, ptr, decay, past=future, future=past), None
+        if needed[2]:
+            carried = (grad_x * out.roll(-1 if future else 1, 0)).sum(1)
+            grad_decay = torch.where(steps_from_start(ptr, len(out), future) > 0, carried, 0).sum()
+        return grad_x, None, grad_decay

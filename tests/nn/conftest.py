@@ -1,6 +1,6 @@
 import pytest
 
-from lorentzgnn.ops import torch_kernels
+from lorentzgnn import use_backend
 from tests.nn.support import CONVS, MANIFOLDS, make_manifold
 
 
@@ -17,5 +17,5 @@ def kind(request):
 @pytest.fixture
 def plain_torch():
     """For tests of formulas alone, which then compile no kernels."""
-    with torch_kernels():
+    with use_backend("torch"):
         yield

@@ -9,8 +9,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lorentzgnn import Lorentz, nn
-from lorentzgnn.ops import torch_kernels
+from lorentzgnn import Lorentz, nn, use_backend
 from lorentzgnn.testing import assert_on_manifold
 from tests.nn.catalog import LAYERS, Inputs, Stack, make_layer
 from tests.nn.support import (
@@ -139,7 +138,7 @@ def test_a_prepared_graph_is_not_read_on_the_torch_path(name, monkeypatch):
     layer, inputs = make_layer(name, make_manifold("lorentz")), Inputs.draw()
     for module in ("ops", "nn"):
         monkeypatch.setattr(f"lorentzgnn.{module}.checks.can_read", lambda x: False)
-    with torch_kernels():
+    with use_backend("torch"):
         step(layer, inputs)
         with torch.profiler.profile() as profile:
             step(layer, inputs)

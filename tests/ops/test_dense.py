@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
-from lorentzgnn.ops import dropout, linear, torch_kernels
+from lorentzgnn import use_backend
+from lorentzgnn.ops import dropout, linear
 from lorentzgnn.ops.matmul import exact_matmul
 from lorentzgnn.ops.pairwise import scaled_cdist
 from lorentzgnn.ops.search import close_pairs
@@ -28,7 +29,7 @@ def test_close_pairs_misses_none_and_lists_no_stranger(lengths, width, radius):
     x, index = torch.randn(len(end), width) / width**0.5, torch.arange(len(end))
     distance = torch.cdist(x.double(), x.double())
     distance[(index <= index[:, None]) | (index >= end[:, None])] = torch.inf
-    with torch_kernels():
+    with use_backend("torch"):
         by_torch = close_pairs(x, end, radius, 8)
     for pairs, crowded in (close_pairs(x, end, radius, 8), by_torch):
         listed = torch.zeros_like(distance).index_put_(

@@ -1,6 +1,5 @@
 import gc
 import weakref
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -9,7 +8,8 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
-from lorentzgnn.ops import Graph, edge_peak, prepare_graph, sddmm, spmm, torch_kernels
+from lorentzgnn import use_backend
+from lorentzgnn.ops import Graph, edge_peak, prepare_graph, sddmm, spmm
 
 
 def random_edges(sources, targets, count, device="cpu"):
@@ -23,13 +23,13 @@ def random_edges(sources, targets, count, device="cpu"):
     st.integers(1, 9),
     st.integers(0, 60),
     st.sampled_from([(1,), (17,), (210,), (3, 5), (4, 9)]),
-    st.sampled_from([nullcontext, torch_kernels]),
+    st.sampled_from(["llvm", "torch"]),
 )
 def test_products_equal_their_definitions(sources, targets, count, shape, kernels):
     source, target = edges = random_edges(sources, targets, count)
     x, y = torch.randn(sources, *shape), torch.randn(targets, *shape)
     weight = torch.randn(count, *shape[:-1])
-    with kernels():
+    with use_backend(kernels):
         graph = prepare_graph(edges, sources, targets)[0]
         forward, backward = spmm(graph, x, weight), spmm(graph, y, transpose=True)
         products = sddmm(graph, y, x)

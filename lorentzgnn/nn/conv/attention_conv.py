@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...geometry import Geometry
+from ...geometry.rows import Row
 from ...manifolds import Manifold
-from ...ops import Geometry, Graph, edge_peak, sddmm, spmm
-from ...ops.rows import Row
+from ...ops import Graph, edge_peak, sddmm, spmm
+from ...ops.precision import lift_for_sum
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
-from ..precision import lift_for_sum
 from .hyper_agg import HyperAgg, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides, split_channels
 

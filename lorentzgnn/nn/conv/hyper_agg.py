@@ -9,10 +9,10 @@ from torch_geometric.nn import MessagePassing
 from ...manifolds import Manifold, resolve_manifold
 from ...ops import Graph, prepare_graph, spmm
 from ...ops.checks import require_weights
+from ...ops.precision import lift_for_sum
 from ...ops.rowwise import working_dtype
 from ..base import reset_children
 from ..checks import check_points
-from ..precision import lift_for_sum
 
 Points = Tensor | tuple[Tensor, Tensor | None]
 Size = tuple[int | None, int | None] | None

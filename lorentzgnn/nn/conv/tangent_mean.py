@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ...geometry import Geometry
+from ...geometry.rows import Row, at_least, head, per_mass, prepend, tail
 from ...manifolds import Manifold
-from ...ops import Geometry
-from ...ops.rows import Row, at_least, head, per_mass, prepend, tail
 
 
 def _with_mass(geometry: Geometry, v: Row) -> Row:

@@ -8,10 +8,10 @@ from torch import Tensor
 from ...manifolds import Manifold
 from ...ops.checks import require_weights
 from ...ops.matmul import exact_matmul
+from ...ops.precision import lift_for_sum
 from ...ops.rowwise import working_dtype
 from ..base import ManifoldModule
 from ..checks import check_points
-from ..precision import lift_for_sum
 
 
 class Operator(Protocol):

@@ -1,6 +1,6 @@
 """Flat space, as row formulas."""
 
-from .geometry import Geometry
+from .base import Geometry
 from .rows import Row, dot, head, per_mass, prepend, sqrt0, tail
 
 

@@ -22,7 +22,9 @@ STORED_AS = {
     torch.int64: I64,
 }
 LANES = 8  # doubles in the widest register; LLVM splits them where registers are narrower
+FLOATS = 2 * LANES
 CACHE_LINE = 64
+MAX_WIDTH = 2048  # kernels are unrolled along a row; past this, compiling costs more than it saves
 
 
 def _shaped(element: ir.Type, lanes: int | None) -> ir.Type:

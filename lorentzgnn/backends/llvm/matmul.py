@@ -4,16 +4,68 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
+from torch import Tensor
 
 from .compiler import Compiled
-from .dense_kernels import FLOATS
-from .language import F32, F64, Array, Kernel, Value, Variable, chunks
+from .language import F32, F64, FLOATS, MAX_WIDTH, Array, Kernel, Value, Variable, chunks
+from .memory import empty
 
 Piece = tuple[int, int]
 
 SQUARE_ROWS = 6
 UNIT_ROWS = 96  # of the tall matrix, which stay in cache while the narrow one passes over them
 _ACCUMULATORS = 25  # of 32 registers
+
+# torch sends float32 products to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses
+# it, but compiles and keeps a kernel for every new number of rows, which graph batches always have.
+_HAS_WIDE_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_KERNEL_FROM = 1 << 21  # multiplications; below this, setting up costs more than it saves
+_MAX_WEIGHTS = 1 << 20  # beyond this they leave the cache, and need a BLAS's blocking
+
+
+def beats_blas(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    return (
+        _HAS_WIDE_REGISTERS
+        and x.numel() * weight.size(0) >= _KERNEL_FROM
+        and x.dtype == weight.dtype == torch.float32
+        and x.shape[-1:] == weight.shape[1:]
+        and x.numel() >= 4 * UNIT_ROWS * x.size(-1)
+        and weight.numel() <= _MAX_WEIGHTS
+        and max(weight.shape) <= MAX_WIDTH
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    (width, depth), out = weight.shape, empty((*x.shape[:-1], weight.size(0)), x)
+    packed, rows = weight.new_zeros(depth + 1, _padded_width(width)), x.numel() // depth
+    layout = width, depth, *weight.stride(), packed.size(1)
+    _copy_transposed()(-(-depth // FLOATS), width * FLOATS, weight, packed, *layout)
+    if bias is not None:
+        packed[depth, :width] = bias
+    kernel = _affine(depth, width)
+    kernel(-(-rows // UNIT_ROWS), 4 * weight.numel(), x.contiguous(), packed, out, rows)
+    return out
+
+
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """``grad.T @ x``. Each thread sums its own share of the rows."""
+    (rows, height), width = grad.shape, x.size(1)
+    parts = torch.get_num_threads()
+    span, sums = -(-rows // parts), x.new_zeros(parts, height, _padded_width(width))
+    kernel = _outer_sums(height, width)
+    kernel(parts, span * height * width // 32, grad.contiguous(), x.contiguous(), sums, rows, span)
+    return sums[..., :width].sum(0)
+
+
+def square_matmul(adj: Tensor, x: Tensor, backward: bool) -> Tensor:
+    """``adj @ x`` summed in float64, or for the ``backward`` pass ``adj.mT @ x`` in float32."""
+    (count, width), out = x.shape[-2:], empty(x.shape, x)
+    blocks = -(-count // SQUARE_ROWS)
+    units = x.numel() // (count * width) * blocks
+    kernel = _square(width, backward)
+    kernel(units, count * width, adj.contiguous(), x.contiguous(), out, count, blocks)
+    return out
 
 
 def _groups(pieces: list[Piece], most: int) -> list[list[Piece]]:
@@ -47,13 +99,13 @@ def _tile(
     return [[accumulator.get() for accumulator in row] for row in sums]
 
 
-def padded_width(width: int) -> int:
+def _padded_width(width: int) -> int:
     """An odd number of whole registers, so that a column's entries spread over the cache."""
     return (-(-width // FLOATS) | 1) * FLOATS
 
 
 @cache
-def copy_transposed() -> Compiled:
+def _copy_transposed() -> Compiled:
     """out[k, j] = w[j, k], for any strides. A unit of work is one cache line of k."""
     kernel = Kernel()
     w, out = kernel.array(torch.float32), kernel.array(torch.float32)
@@ -66,11 +118,11 @@ def copy_transposed() -> Compiled:
 
 
 @cache
-def affine(depth: int, width: int) -> Compiled:
+def _affine(depth: int, width: int) -> Compiled:
     """out = x @ w[:-1] + w[-1]. ``w`` has the padded width, and ``x`` at least UNIT_ROWS rows."""
     kernel = Kernel()
     x, w, out = (kernel.array(torch.float32) for _ in range(3))
-    count, stride = kernel.integer(), padded_width(width)
+    count, stride = kernel.integer(), _padded_width(width)
 
     def sweep(top: Value, group: list[Piece], height: int) -> None:
         def right(k: Value | int) -> list[Value]:
@@ -93,12 +145,12 @@ def affine(depth: int, width: int) -> Compiled:
 
 
 @cache
-def outer_sums(height: int, width: int) -> Compiled:
+def _outer_sums(height: int, width: int) -> Compiled:
     """out[part] += g.T @ x over that part's ``span`` rows; ``out`` has the padded width."""
     kernel = Kernel()
     g, x, out = (kernel.array(torch.float32) for _ in range(3))
     count, span = kernel.integer(), kernel.integer()
-    stride = padded_width(width)
+    stride = _padded_width(width)
     panel = kernel.scratch(UNIT_ROWS * 5 * FLOATS)
 
     def sweep(first: Value, depth: Value, total: Array, group: list[Piece], rows: int) -> None:
@@ -149,7 +201,7 @@ def outer_sums(height: int, width: int) -> Compiled:
 
 
 @cache
-def square(width: int, backward: bool) -> Compiled:
+def _square(width: int, backward: bool) -> Compiled:
     """out = a @ x in float64, or a.mT @ x in float32, for ``[batch, count, count or width]``."""
     kernel = Kernel()
     a, x, out = (kernel.array(torch.float32) for _ in range(3))

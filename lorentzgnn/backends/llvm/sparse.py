@@ -1,9 +1,11 @@
-"""Kernels over a graph in CSR form: ``ptr``, then per slot a ``column`` and its ``edge`` number."""
+"""Products over a graph in CSR form."""
 
 from functools import cache
 
 import torch
+from torch import Tensor
 
+from ..reference import Edges
 from .compiler import Compiled
 from .language import (
     CACHE_LINE,
@@ -17,40 +19,55 @@ from .language import (
     inner_product,
     sum_lanes,
 )
+from .memory import empty
+from .sort import LOOK_AHEAD, declare_csr, sort_edges
 
-LOOK_AHEAD = 12  # slots; ``column`` and ``edge`` are padded by this many zeros
 _ACCUMULATORS = 24  # of 32 registers
 
 
-def _csr(kernel: Kernel) -> tuple[Array, Array, Array]:
-    return kernel.array(torch.int32), kernel.array(torch.int32), kernel.array(torch.int32)
-
-
-@cache
-def counting_sort() -> Compiled:
-    """Fill a CSR, stably. ``ptr`` comes zeroed, with two more entries than there are rows."""
-    kernel = Kernel()
-    ptr, column, edge = _csr(kernel)
-    row_of, column_of = kernel.array(torch.int32), kernel.array(torch.int32)
-    rows, edges = kernel.integer(), kernel.integer()
-    with kernel.loop(0, edges) as e:
-        ptr[row_of[e] + 2] += 1
-    with kernel.loop(0, rows) as row:
-        ptr[row + 2] += ptr[row + 1]
-    with kernel.loop(0, edges) as e:
-        cursor = row_of[e] + 1
-        slot = ptr[cursor]
-        ptr[cursor], column[slot], edge[slot] = slot + 1, column_of[e], e
-    return kernel.compile()
-
-
-@cache
 def spmm(
+    graph: Edges, x: Tensor, weight: Tensor | None, loops: bool, transpose: bool, exact: bool
+) -> Tensor:
+    csr, rows = graph.sorted_by(sort_edges, transpose), graph.num_rows(transpose)
+    out, kernel = (
+        empty((rows, *x.shape[1:]), x),
+        _spmm(*_layout(x), weight is not None, loops, exact),
+    )
+    weight = weight if weight is None else weight.contiguous()
+    kernel(rows, _row_cost(graph, rows, x), *csr, x.contiguous(), weight, out)
+    return out
+
+
+def sddmm(graph: Edges, a: Tensor, b: Tensor) -> Tensor:
+    csr, rows = graph.sorted_by(sort_edges), graph.num_rows()
+    out = empty((graph.num_edges, *a.shape[1:-1]), a)
+    _sddmm(*_layout(a))(rows, _row_cost(graph, rows, a), *csr, a.contiguous(), b.contiguous(), out)
+    return out
+
+
+def peaks(graph: Edges, score: Tensor) -> Tensor:
+    csr, rows = graph.sorted_by(sort_edges), graph.num_rows()
+    out, kernel = empty(score.shape, score), _peaks(score.dtype, score.size(1))
+    kernel(rows, 2 * _row_cost(graph, rows, score), *csr, score.contiguous(), out)
+    return out
+
+
+def _layout(x: Tensor) -> tuple[torch.dtype, int, int]:
+    return x.dtype, x.size(1) if x.dim() == 3 else 1, x.size(-1)
+
+
+def _row_cost(graph: Edges, rows: int, x: Tensor) -> int:
+    """Roughly the numbers that one row touches, which decides how many threads share the work."""
+    return (graph.num_edges // (rows or 1) + 2) * (x.numel() // (x.size(0) or 1) + 8) // 2
+
+
+@cache
+def _spmm(
     dtype: torch.dtype, heads: int, width: int, weighted: bool, loops: bool, exact: bool
 ) -> Compiled:
     """out[i] = Σ weight[edge] x[column], plus x[i] with ``loops``; ``exact`` sums in float64."""
     kernel = Kernel()
-    ptr, column, edge = _csr(kernel)
+    ptr, column, edge = declare_csr(kernel)
     x, weight, out = (kernel.array(dtype) for _ in range(3))
     element = F64 if exact else STORED_AS[dtype]
     lanes = CACHE_LINE // (8 if exact else dtype.itemsize)
@@ -77,10 +94,10 @@ def spmm(
 
 
 @cache
-def sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
+def _sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
     """out[edge] = a[i] · b[column], for each head."""
     kernel = Kernel()
-    ptr, column, edge = _csr(kernel)
+    ptr, column, edge = declare_csr(kernel)
     a, b, out = (kernel.array(dtype) for _ in range(3))
     stride, pieces = heads * width, chunks(width, CACHE_LINE // dtype.itemsize)
 
@@ -101,26 +118,10 @@ def sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
 
 
 @cache
-def scaled_distances(dtype: torch.dtype, width: int) -> Compiled:
-    """out[e] = x[0] y[0] |x[1:] - y[1:]| for the float64 rows at the ends of edge e. No CSR."""
-    kernel = Kernel()
-    source, target = kernel.array(torch.int32), kernel.array(torch.int32)
-    x, y, out = kernel.array(torch.float64), kernel.array(torch.float64), kernel.array(dtype)
-    with kernel.rows() as e:
-        ahead = (e + LOOK_AHEAD).minimum(kernel.count - 1)
-        (x + source[ahead] * width).prefetch(width)
-        (y + target[ahead] * width).prefetch(width)
-        a, b = x + source[e] * width, y + target[e] * width
-        gaps = [a.load(1 + at, n) - b.load(1 + at, n) for at, n in chunks(width - 1)]
-        out[e] = sum_lanes([inner_product(gaps, gaps)])[0].intrinsic("sqrt") * (a[0] * b[0])
-    return kernel.compile()
-
-
-@cache
-def peaks(dtype: torch.dtype, heads: int) -> Compiled:
+def _peaks(dtype: torch.dtype, heads: int) -> Compiled:
     """out[edge] = the highest score in that edge's row."""
     kernel = Kernel()
-    ptr, _, edge = _csr(kernel)
+    ptr, _, edge = declare_csr(kernel)
     score, out = kernel.array(dtype), kernel.array(dtype)
     with kernel.rows() as i:
         top = Variable(kernel.constant(float("-inf"), STORED_AS[dtype], heads))

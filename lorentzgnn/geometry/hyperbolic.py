@@ -8,7 +8,7 @@ from abc import abstractmethod
 
 import torch
 
-from .geometry import Geometry
+from .base import Geometry
 from .rows import Row, asinhc, at_least, dot, head, prepend, sinhc, tail
 
 # In units of R. Squared coordinates overflow float32 at 44; float64 keeps room for their products.

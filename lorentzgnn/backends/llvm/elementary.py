@@ -1,4 +1,4 @@
-"""exp and log of a vector of doubles. C's take one number at a time, and spill every register."""
+"""exp and log of a vector of doubles. Calls into the C library would take one number at a time."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,6 @@ def exp(x: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    """For positive arguments; infinity and NaN come back as they are."""
     bits = x.view(I64)
     biased = (bits + ((_EXPONENT_BIAS << _MANTISSA_BITS) - _SQRT_HALF_BITS)) >> _MANTISSA_BITS
     exponent = biased - _EXPONENT_BIAS
@@ -42,4 +41,5 @@ def log(x: Value) -> Value:
     k = (exponent + _ROUNDER_BITS).view(F64) - _ROUNDER
     z = (mantissa - 1.0) / (mantissa + 1.0)
     y = k * math.log(2) + z * _polynomial(z * z, [2 / n for n in range(1, 23, 2)])
+    y = (x > 0.0).select(y, (x < 0.0).select(x.like(math.nan), -math.inf))
     return (x < math.inf).select(y, x)

@@ -1,0 +1,70 @@
+"""Every use of torch's private names, so that a new release of torch can break one file only."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _get_dispatch_mode,
+    _has_storage,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    _TorchDispatchModeKey,
+)
+from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
+
+__all__ = ["tree_leaves"]
+
+Function = TypeVar("Function", bound=Callable)
+
+assert_async = torch._assert_async
+never_compiled = torch._disable_dynamo  # unlike the public one, it does not import the compiler
+in_functorch = _are_functorch_transforms_active
+
+_PLAIN_DISPATCH = Tensor.__torch_dispatch__
+_TRACING_MODES = tuple(_TorchDispatchModeKey.__members__.values())
+
+
+def is_transformed() -> bool:
+    """True if torch must see each operation: under ``torch.func``, forward-mode AD or a tracer."""
+    if in_functorch() or forward_ad._current_level >= 0 or _is_tracing():
+        return True
+    return _len_torch_dispatch_stack() > 0 and any(map(_get_dispatch_mode, _TRACING_MODES))
+
+
+def is_observed() -> bool:
+    """True under any dispatch mode, such as one that counts operations."""
+    return _len_torch_dispatch_stack() > 0
+
+
+def has_memory(x: Tensor) -> bool:
+    """False for tensors that only stand for values: batched, fake, lazily zero or negated."""
+    return (
+        _has_storage(x)
+        and type(x).__torch_dispatch__ is _PLAIN_DISPATCH
+        and not (x._is_zerotensor() or x.is_neg())
+    )
+
+
+def edit_count(x: Tensor) -> int | None:
+    """How often torch has seen ``x`` edited. It counts nothing for an inference tensor."""
+    return None if x.is_inference() else x._version
+
+
+def uncoalesced_parts(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and values of a COO matrix, as they are stored."""
+    return matrix._indices(), matrix._values()
+
+
+def constant_under_compile(function: Function) -> Function:
+    """``torch.compiler.assume_constant_result``, without the seconds that its import takes."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def direct_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
+    """``function.apply`` without its checks for ``torch.func``, which outlast a small kernel."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]

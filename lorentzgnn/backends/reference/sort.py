@@ -1,0 +1,40 @@
+"""Grouping edges by the row that they write to."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+Sorted = TypeVar("Sorted")
+
+
+class Csr(NamedTuple):
+    """Edges grouped by row. Slot ``k`` holds the given edge ``edge[k]``, from ``column[k]``."""
+
+    ptr: Tensor
+    column: Tensor
+    edge: Tensor
+
+
+class Edges(Protocol):
+    """What a back end needs of a graph. Its indices are int32, and have been checked."""
+
+    edge_index: Tensor
+    num_edges: int
+
+    def ends(self, transpose: bool = False) -> tuple[Tensor, Tensor]: ...
+
+    def num_rows(self, transpose: bool = False) -> int: ...
+
+    def sorted_by(
+        self, sort: Callable[[Tensor, Tensor, int, bool], Sorted], transpose: bool = False
+    ) -> Sorted: ...
+
+
+def sort_edges(column_of: Tensor, row_of: Tensor, rows: int, lasting: bool) -> Csr:
+    """A stable sort. If the result is ``lasting``, a back end may spend more on making it."""
+    in_order, edge = row_of.sort(stable=True)
+    starts = torch.arange(rows + 1, dtype=row_of.dtype, device=row_of.device)
+    ptr = torch.searchsorted(in_order, starts, out_int32=True)
+    return Csr(ptr, column_of.index_select(0, edge), edge.int())

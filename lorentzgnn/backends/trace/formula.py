@@ -1,0 +1,65 @@
+"""The record of one formula, for arguments of given types and widths."""
+
+from collections.abc import Callable, Hashable
+from itertools import compress
+from typing import Any, NamedTuple
+
+import torch
+
+from .row import TracedRow, gradients
+
+# One entry an argument: (dtype, width) of a tensor, ``float`` for a number, or a constant itself.
+Signature = tuple[Hashable, ...]
+
+
+class Rows(NamedTuple):
+    """A tensor that a kernel reads or writes, and the step of the record that stands for it."""
+
+    dtype: torch.dtype
+    row: TracedRow
+
+
+class RowFormula:
+    """What a kernel reads and writes to give a formula's value, or its gradients.
+
+    Args:
+        formula: A function of rows.
+        signature: Its arguments.
+        dtype: Of its result.
+        double: Compute in float64, and else in float32.
+    """
+
+    def __init__(
+        self, formula: Callable[..., Any], signature: Signature, dtype: torch.dtype, double: bool
+    ) -> None:
+        self.numbers: list[TracedRow] = []
+        self.inputs: list[Rows] = []
+        self.double = double
+        self.result = Rows(dtype, formula(*map(self._argument, signature)))
+
+    def _argument(self, entry: Any) -> Any:
+        if entry is float:
+            self.numbers.append(TracedRow("input", (), 1, self.double))
+            return self.numbers[-1]
+        if isinstance(entry, tuple):
+            self.inputs.append(Rows(entry[0], TracedRow("input", (), entry[1], self.double)))
+            return self.inputs[-1].row
+        return entry
+
+    def forward(self) -> tuple[list[Rows], list[Rows]]:
+        """The inputs, and the result."""
+        return self.inputs, [self.result]
+
+    def backward(self, needed: tuple[bool, ...]) -> tuple[list[Rows], list[Rows]]:
+        """The inputs and then the result's gradient, and the ``needed`` inputs' gradients.
+
+        The forward pass is computed again in registers, which is cheaper than reading it back.
+        """
+        dtype, result = self.result
+        seed = TracedRow("input", (), result.width, self.double)
+        wanted = list(compress(self.inputs, needed))
+        grads = gradients([(result, seed)], (x.row for x in wanted))
+        return [*self.inputs, Rows(dtype, seed)], [
+            Rows(x.dtype, x.row.full(0.0) if grad is None else grad)
+            for x, grad in zip(wanted, grads, strict=True)
+        ]

@@ -1,0 +1,86 @@
+"""The verbs of row formulas. None adds an epsilon, and all let a NaN through."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+# A tensor, its stand-in while a kernel is written, or (for per-row numbers) a Python float.
+Row = Any
+
+_SERIES_BELOW = 1e-2  # the series below are exact to float64 up to here
+_SINHC = [1 / math.factorial(2 * n + 1) for n in range(6)]
+_ASINHC = [(-1) ** n * math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(8)]
+
+
+def dot(a: Row, b: Row) -> Row:
+    """The Euclidean product of two rows, as a column."""
+    return (a * b).sum(-1, keepdim=True)
+
+
+def head(x: Row) -> Row:
+    """The first coordinate, as a column."""
+    return x[..., :1]
+
+
+def tail(x: Row) -> Row:
+    """All coordinates but the first."""
+    return x[..., 1:]
+
+
+def prepend(column: Row, x: Row) -> Row:
+    """Put a column, or a Python float, before the coordinates of ``x``."""
+    if isinstance(column, float):
+        column = torch.full_like(x.sum(-1, keepdim=True), column)
+    return torch.cat([column, x], -1)
+
+
+def at_least(q: Row, floor: Row) -> Row:
+    """The larger of two columns."""
+    return torch.where(q < floor, floor, q)
+
+
+def per_mass(total: Row, mass: Row) -> Row:
+    """A weighted sum over its total weight. An empty sum stays zero."""
+    return total / torch.where(mass <= 0.0, 1.0, mass)
+
+
+def sqrt0(q: Row) -> Row:
+    """The square root, with value and gradient 0 where ``q <= 0``."""
+    zero = q <= 0.0
+    return torch.where(zero, 0.0, torch.where(zero, 1.0, q).sqrt())
+
+
+def _series(q: Row, coefficients: Sequence[float]) -> Row:
+    result = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        result = result * q + coefficient
+    return result
+
+
+def sinhc(q: Row) -> Row:
+    """sinh(z) / z as a smooth function of q = z²."""
+    small = q < _SERIES_BELOW
+    z = torch.where(small, 1.0, q).sqrt()
+    return torch.where(small, _series(torch.where(small, q, 0.0), _SINHC), z.sinh() / z)
+
+
+def asinhc(q: Row) -> Row:
+    """asinh(z) / z as a smooth function of q = z²."""
+    small = q < _SERIES_BELOW
+    z = torch.where(small, 1.0, q).sqrt()
+    return torch.where(small, _series(torch.where(small, q, 0.0), _ASINHC), z.asinh() / z)
+
+
+def cap_norm(v: Row, limit: Row) -> Row:
+    """``v``, shortened to ``limit`` where it is longer."""
+    q = dot(v, v)
+    over = q > limit * limit
+    return v * torch.where(over, limit / torch.where(over, q, 1.0).sqrt(), 1.0)
+
+
+def with_norm(v: Row, norm: Row) -> Row:
+    """``v`` rescaled to ``norm``. A zero row has no direction: it stays zero, and can learn."""
+    q = dot(v, v)
+    return v * (norm / torch.where(q < 1e-24, 1.0, q).sqrt())

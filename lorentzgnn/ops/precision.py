@@ -1,0 +1,32 @@
+"""In which dtype a centroid's sum must be stored."""
+
+import torch
+from torch import Tensor
+
+from ..backends.dispatch import choose
+from .space import Space
+
+# LLVM's kernels add in float64, so only the rounding of their input and output counts. That moves a
+# centroid by at most 2 eps cosh²(radius), which is 3.4e-5 where cosh(radius) has this value.
+_FLOAT32_UP_TO_COSH = 12.0
+
+
+def lift_for_sum(space: Space, *points: Tensor, fresh: bool = False, sums: int = 1) -> list[Tensor]:
+    """Lift sets of points to one dtype: float32 where that is exact enough, else float64.
+
+    ``fresh`` points come straight from a manifold's map, so their time needs no recomputing.
+    The errors of several ``sums`` in a row add up.
+    """
+    if choose("float32_sums", *points):
+        lifts = [x if fresh and space.time_dims else space.map_rows("lift", x) for x in points]
+        if space.is_flat or all(_is_near(space, h, sums) for h in lifts):
+            return lifts
+    return [space.map_rows("lift", x, dtype=torch.float64) for x in points]
+
+
+def _is_near(space: Space, h: Tensor, sums: int) -> bool:
+    if not h.numel():
+        return True
+    greatest_time, c = float(h.detach().numpy()[..., 0].max()), space.curvature()
+    cosh_squared = (c if isinstance(c, float) else c.item()) * greatest_time * greatest_time
+    return sums * cosh_squared <= _FLOAT32_UP_TO_COSH**2

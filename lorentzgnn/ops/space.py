@@ -1,0 +1,39 @@
+"""What the ops need of a manifold."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Protocol
+
+import torch
+from torch import Tensor
+
+from ..geometry import Geometry
+from ..geometry.rows import Row
+
+# A function of a geometry and rows, or the name of a geometry's method.
+GeometryFormula = str | Callable[..., Row]
+
+
+class Space(Protocol):
+    geometry: ClassVar[type[Geometry]]
+    time_dims: ClassVar[int]
+    is_flat: ClassVar[bool]
+
+    def curvature(self) -> Tensor | float: ...
+
+    def map_rows(
+        self,
+        formula: GeometryFormula,
+        *args: Any,
+        dtype: torch.dtype | None = None,
+        cancels: bool = False,
+    ) -> Tensor: ...
+
+
+def in_geometry(
+    kind: type[Geometry], double: bool, formula: GeometryFormula, c: Row, *args: Any
+) -> Row:
+    """Apply ``formula`` in the geometry of this kind and curvature."""
+    geometry = kind(c, double)
+    if isinstance(formula, str):
+        return getattr(geometry, formula)(*args)
+    return formula(geometry, *args)
