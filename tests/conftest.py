@@ -1,22 +1,97 @@
+"""Where tests run. ``device`` is each device found, and ``backend`` each back end that it has."""
+
 import os
+import sys
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
-from lorentzgnn import use_backend
+HAS_GPU, HAS_TRITON = torch.cuda.is_available(), find_spec("triton") is not None
+if not HAS_GPU:  # before anything imports Triton
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
+from lorentzgnn import use_backend  # noqa: E402
+from tests.launches import record_launches  # noqa: E402
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+SUITES_ON_EVERY_DEVICE = ("graphs", "manifolds", "nn", "ops")
+BACKENDS = {"cpu": ["llvm", "torch"], **({"cuda": ["torch"]} if HAS_GPU else {})}
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+if HAS_TRITON:
+    BACKENDS["cpu" if INTERPRETED else "cuda"].append("triton")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.differing_executors],
+)
 settings.load_profile("seeded")
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     torch.set_num_threads(1)
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_generate_tests(metafunc):
+    marker, names = metafunc.definition.get_closest_marker, metafunc.fixturenames
+    devices = ["cpu"] if marker("cpu_only") else list(BACKENDS)
+    if "backend" in names:
+        only = marker("backends")
+        places = [(d, b) for d in devices for b in BACKENDS[d] if not only or b in only.args]
+        if INTERPRETED and marker("too_slow_to_interpret"):
+            places = [place for place in places if place[1] != "triton"]
+        metafunc.parametrize(("place", "backend"), places, indirect=True)
+    elif "device" in names or metafunc.definition.path.parent.name in SUITES_ON_EVERY_DEVICE:
+        metafunc.parametrize("place", devices, indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def place(request, monkeypatch):
+    """In the suites that run on every device, new tensors and a module's constants lie there."""
+    torch.manual_seed(0)
+    device = torch.device(getattr(request, "param", "cpu"))
+    moves = device.type != "cpu" and request.path.parent.name in SUITES_ON_EVERY_DEVICE
+    for name, module in list(sys.modules.items()) if moves else ():
+        for key, value in vars(module).items() if name.startswith("tests.") else ():
+            if isinstance(value, torch.Tensor):
+                monkeypatch.setattr(module, key, value.to(device))
+    with device if moves else nullcontext():
+        yield device
+
+
+@pytest.fixture
+def device(place):
+    return place
+
+
+@pytest.fixture
+def launches():
+    """The kernels that have run in this test, as (back end, name)."""
+    with record_launches() as found:
+        yield found
+
+
+@pytest.fixture
+def backend(request, launches):
+    """Runs the test on one back end, and asserts that its kernels ran, and no other's."""
+    with use_backend(request.param):
+        yield request.param
+    ran, own = {backend for backend, _ in launches}, {request.param} - {"torch"}
+    assert ran <= own, f"kernels of {ran} ran"
+    assert ran == own or request.node.get_closest_marker("may_launch_nothing"), "no kernel ran"
+
+
+@pytest.fixture
+def sweep(backend):
+    """All of a sweep's values, but only the last in Triton's interpreter, which is very slow."""
+    return lambda *values: values[-1:] if backend == "triton" and INTERPRETED else values
 
 
 @pytest.fixture(scope="session")
@@ -25,20 +100,3 @@ def shared():
     if not SHARED.is_dir():
         (pytest.fail if os.environ.get("LORENTZGNN_REQUIRE_DATA") else pytest.skip)(f"no {SHARED}")
     return SHARED
-
-
-@pytest.fixture(params=DEVICES)
-def device(request):
-    return torch.device(request.param)
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
-
-
-@pytest.fixture(params=["kernels", "torch"])
-def backend(request):
-    """Both ways to run on the CPU: our kernels, and the torch ops that other devices use."""
-    with use_backend("torch") if request.param == "torch" else nullcontext():
-        yield request.param

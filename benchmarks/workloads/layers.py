@@ -111,7 +111,12 @@ def _dense_similarity(h: torch.Tensor) -> torch.Tensor:
     return F.threshold((-torch.cdist(h, h)).exp(), 0.8, 0.0).softmax(-1) @ h
 
 
-def _layer(name: str, nodes: int, width: int) -> dict[str, Call]:
+def names() -> list[str]:
+    """Each is 'ours, the peer'."""
+    return list(_pairs(100, 8))
+
+
+def layer(name: str, nodes: int, width: int) -> dict[str, Call]:
     return dict(zip(name.split(", "), _pairs(nodes, width)[name](), strict=True))
 
 
@@ -129,8 +134,8 @@ def _neighbors(nodes: int) -> dict[str, Call]:
 
 def cases(quick: bool) -> Iterator[Case]:
     for nodes, width in [(200, 8)] if quick else [(1000, 16), (100_000, 64)]:
-        for name in _pairs(100, 8):
+        for name in names():
             label = f"{name.split(', ')[0]}, synthetic {nodes:,} × {width}"
-            yield Case("layers", label, partial(_layer, name, nodes, width))
+            yield Case("layers", label, partial(layer, name, nodes, width))
     nodes = 200 if quick else 10_000
     yield Case("search", f"synthetic {nodes:,} × 16", partial(_neighbors, nodes), only="forward")

@@ -9,6 +9,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
+from lorentzgnn import BackendError, find_device
 from lorentzgnn_hypervd.errors import InputError
 
 T = TypeVar("T")
@@ -59,12 +60,9 @@ def start_runtime(device_name: str | None, workers: int | None) -> Iterator[Runt
 
 
 def _find_device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except RuntimeError:
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
+    if name is not None and name.partition(":")[0] not in ("cpu", "cuda", "mps"):
         raise InputError(f"--device {name}: use cpu, cuda or cuda:N")
-    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
-        raise InputError(f"--device {name}: this machine has {found} CUDA devices")
-    return device
+    try:
+        return find_device(name)
+    except BackendError as error:
+        raise InputError(f"--device {name}: {error}" if name else str(error)) from None

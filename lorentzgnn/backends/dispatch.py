@@ -14,7 +14,14 @@ from torch import Tensor
 from torch.compiler import is_compiling, is_exporting
 
 from . import llvm, reference
-from ._compat import constant_under_compile, has_memory, in_functorch, is_observed, is_transformed
+from ._compat import (
+    Function,
+    constant_under_compile,
+    has_memory,
+    in_functorch,
+    is_observed,
+    is_transformed,
+)
 
 Backend = ModuleType
 
@@ -63,6 +70,11 @@ def use_backend(name: str | None) -> Iterator[None]:
         yield
     finally:
         request.name = before
+
+
+def pinned(function: Function) -> Function:
+    """``function`` on the back end of this moment, for calling it again in a backward pass."""
+    return use_backend(request.name)(function)
 
 
 def choose(primitive: str, *tensors: Tensor | None) -> Backend | None:

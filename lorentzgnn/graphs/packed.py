@@ -5,38 +5,60 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from ..ops.checks import require
+from ..ops.checks import can_read
+from ..ops.segments import checked_ptr, require_integers
 
 
 class PackedOperator(ABC):
     """An ``[N, N]`` adjacency that links rows of the same segment only. Use it as ``adj @ h``.
 
     Args:
-        ptr: ``[segments + 1]`` bounds, from 0 up to N.
-        size: N, if it is known; reading it from ``ptr`` waits for the device.
+        ptr: ``[segments + 1]`` bounds, from 0 up to N, on any device. They follow ``h``.
+        size: N, if it is known.
     """
 
     def __init__(self, ptr: Tensor, size: int | None = None) -> None:
-        if ptr.dim() != 1 or not len(ptr) or ptr.is_floating_point():
-            raise ValueError(
-                f"'ptr' must be a 1-D integer tensor, not {ptr.dtype} {list(ptr.shape)}"
-            )
-        self.ptr = ptr.to(torch.int64, copy=True)
-        self.size = int(ptr[-1]) if size is None else size
-        self.lengths = self.ptr.diff()
-        require(
-            (ptr[0] == 0) & (ptr[-1] == self.size) & (self.lengths >= 0).all(),
-            f"'ptr' must rise from 0 to the number of rows, {self.size}",
+        require_integers(ptr)
+        if size is None and can_read(ptr):
+            size = int(ptr[-1])
+        # Reading N from a GPU would wait for it, so the first product tells it instead.
+        self._size = size
+        self.ptr = (
+            ptr.to(torch.int64, copy=True) if size is None else checked_ptr(ptr, size, ptr.device)
         )
+
+    @property
+    def size(self) -> int:
+        """N."""
+        if self._size is None:
+            self._settle(int(self.ptr[-1]))
+        assert self._size is not None
+        return self._size
+
+    @property
+    def lengths(self) -> Tensor:
+        """The number of rows in each segment."""
+        return self.ptr.diff()
 
     def for_each_row(self, per_segment: Tensor) -> Tensor:
         """Repeat each segment's value for its rows."""
-        return per_segment.repeat_interleave(self.lengths, dim=0, output_size=self.size)
+        lengths = self.lengths.to(per_segment.device)
+        return per_segment.repeat_interleave(lengths, dim=0, output_size=self.size)
 
     def __matmul__(self, h: Tensor) -> Tensor:
-        if h.dim() != 2 or len(h) != self.size:
+        if self._size is None and h.dim() == 2:
+            self._settle(h.size(0))
+        if h.dim() != 2 or h.size(0) != self.size:
             raise ValueError(f"'ptr' covers {self.size} rows, but the input is {list(h.shape)}")
+        self._follow(h)
         return self._apply(h)
+
+    def _settle(self, size: int) -> None:
+        self.ptr, self._size = checked_ptr(self.ptr, size, self.ptr.device), size
+
+    def _follow(self, h: Tensor) -> None:
+        if self.ptr.device != h.device:
+            self.ptr = self.ptr.to(h.device, non_blocking=self.ptr.is_cpu)
 
     @abstractmethod
     def _apply(self, h: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The graph that links each step of a sequence to those around it."""
 
 import math
-from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ class TemporalGraph(PackedOperator):
     any other γ a band, cut where float64 no longer sees the weights.
 
     Args:
-        ptr: ``[sequences + 1]`` bounds of the packed rows.
+        ptr: ``[sequences + 1]`` bounds of the packed rows, on any device.
         bandwidth: b, in steps. A tensor receives gradients.
         gamma: γ. The band that it implies may reach 2,048 steps at most.
 
@@ -40,19 +40,32 @@ class TemporalGraph(PackedOperator):
         if not gamma > 0:
             raise ValueError(f"'gamma' must be above 0, not {gamma}")
         self.gamma = gamma
-        self.bandwidth = torch.as_tensor(bandwidth, dtype=torch.float64).reshape(())
-        require(~(self.bandwidth <= 0), "'bandwidth' must be above 0")
+        self.bandwidth: Tensor | float
+        if isinstance(bandwidth, Tensor):
+            self.bandwidth = bandwidth.double().reshape(())
+            require(~(self.bandwidth <= 0), "'bandwidth' must be above 0")
+        else:
+            self.bandwidth = float(bandwidth)
+            require(not self.bandwidth <= 0, "'bandwidth' must be above 0")
+        self._bands: dict[torch.device, tuple[Graph, Tensor]] = {}
 
     def _apply(self, h: Tensor) -> Tensor:
-        if self.gamma != 1:
-            graph, steps = self._band
-            return spmm(graph, h, (-(steps**self.gamma) / self.bandwidth).exp(), loops=True)
-        return decaying_sum(h, self.ptr, (-1 / self.bandwidth).exp())
+        bandwidth = self.bandwidth
+        if isinstance(bandwidth, Tensor):
+            bandwidth = bandwidth.to(h.device)
+        if self.gamma == 1:
+            exp: Any = torch.exp if isinstance(bandwidth, Tensor) else math.exp
+            return decaying_sum(h, self.ptr, exp(-1 / bandwidth))
+        if h.device not in self._bands:
+            self._bands[h.device] = self._band()
+        graph, steps = self._bands[h.device]
+        return spmm(graph, h, (-(steps**self.gamma) / bandwidth).exp(), loops=True)
 
-    @cached_property
     def _band(self) -> tuple[Graph, Tensor]:
+        """The pairs of rows whose weight float64 can see, and how many steps lie between them."""
         longest = int(self.lengths.max()) if self.size else 0
-        felt = ((_NEGLIGIBLE * self.bandwidth) ** (1 / self.gamma)).nan_to_num(1.0).item()
+        bandwidth = torch.as_tensor(self.bandwidth, dtype=torch.float64)
+        felt = ((_NEGLIGIBLE * bandwidth) ** (1 / self.gamma)).nan_to_num(1.0).item()
         reach = int(max(min(felt, longest - 1), 0))
         if reach > MAX_REACH:
             raise ValueError(

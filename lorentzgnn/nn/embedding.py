@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..backends import use_backend
 from ..manifolds import Manifold
 from ..manifolds._geoopt import geoopt
 from .base import ManifoldModule
@@ -54,7 +55,8 @@ class HyperEmbedding(ManifoldModule):
     def reset_parameters(self) -> None:
         """Draw the points anew."""
         v = self.weight.new_empty(self.num_embeddings, self.embedding_dim).normal_(std=self.std)
-        self.weight.copy_(self.manifold.from_euclidean(v) if self.riemannian else v)
+        with use_backend(None):  # a model is made on the CPU, whichever back end will train it
+            self.weight.copy_(self.manifold.from_euclidean(v) if self.riemannian else v)
 
     def forward(self, index: Tensor | None = None) -> Tensor:
         """The points of the items in ``index``, of any shape, or of all items."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +14,8 @@ from .base import ManifoldModule
 from .checks import check_points
 
 
-def _residual(geometry: Geometry, x: Row, y: Row, log_weight: Row) -> Row:
-    return geometry.normalize(geometry.lift(x) + log_weight.exp() * geometry.lift(y))
+def _residual(geometry: Geometry, fx: Row, x: Row, log_weight: Row) -> Row:
+    return geometry.normalize(geometry.lift(x) + log_weight.exp() * geometry.lift(fx))
 
 
 class HyperResidual(ManifoldModule):
@@ -42,7 +43,11 @@ class HyperResidual(ManifoldModule):
         """Merge a block's input ``x`` with its output ``fx``, of the same width."""
         check_points(self, self.manifold, x)
         check_points(self, self.manifold, fx, x.size(-1) - self.manifold.time_dims)
-        return self.manifold.map_rows(_residual, x, fx, self.log_weight, cancels=True)
+        return self.manifold.map_rows(_residual, fx, x, self.log_weight, cancels=True)
+
+    def _as_last_step(self, x: Tensor) -> tuple[Any, ...]:
+        """This layer as ``aggregate`` takes it, to run within the kernel that makes f(x)."""
+        return _residual, x, self.log_weight
 
 
 class HyperConcat(ManifoldModule):

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 from torch_geometric.nn import Aggregation
-from torch_geometric.utils import scatter
 
 from ..manifolds import Manifold, resolve_manifold
+from ..ops.aggregate import pool
 from ..ops.rowwise import working_dtype
 from .checks import check_points
 
@@ -35,6 +35,8 @@ class CentroidAggregation(Aggregation):
     ) -> Tensor:
         """Pool the points that share an ``index``, or lie between two entries of ``ptr``."""
         check_points(self, self.manifold, x)
+        if index is not None:
+            return pool(self.manifold, x, index, dim_size, dim)
         total = self.reduce(self.manifold.lift(x, torch.float64), index, ptr, dim_size, dim, "sum")
         return self.manifold.normalize(total, working_dtype(x))
 
@@ -55,6 +57,6 @@ def global_centroid_pool(
     """
     manifold = resolve_manifold(manifold)
     check_points(global_centroid_pool, manifold, x)
-    h = manifold.lift(x, torch.float64)
-    total = h.sum(-2, keepdim=True) if batch is None else scatter(h, batch, -2, size, "sum")
-    return manifold.normalize(total, working_dtype(x))
+    if batch is None:
+        return manifold.centroid(x).unsqueeze(-2)
+    return pool(manifold, x, batch, size, -2)

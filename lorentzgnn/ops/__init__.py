@@ -7,16 +7,20 @@ from .graph import Graph
 from .linear import linear
 from .prepare import prepare_graph
 from .rowwise import rowwise
+from .segments import checked_ptr, segment_top, segment_totals
 from .sparse import edge_peak, sddmm, spmm
 
 __all__ = [
     "Geometry",
     "Graph",
+    "checked_ptr",
     "dropout",
     "edge_peak",
     "linear",
     "prepare_graph",
     "rowwise",
     "sddmm",
+    "segment_top",
+    "segment_totals",
     "spmm",
 ]

@@ -15,15 +15,18 @@ from .prepare import prepare_graph
 
 
 def run(
-    make: Callable[..., Call],
-    backend: Backend,
-    graph: Any,
-    settings: tuple[Any, ...],
-    *tensors: Any,
+    make: Callable[..., Call], backend: Backend, graph: Any, settings: Any, *tensors: Any
 ) -> Tensor:
-    """Run ``make(backend, graph, *settings)``. Settings are floats, or else constants."""
-    if not torch.compiler.is_compiling():
-        return apply(make(backend, graph, *settings), *tensors)
+    """The result of ``make(backend, graph, *settings)``. Settings are floats, or else constants."""
+    if torch.compiler.is_compiling():
+        return run_opaque(make, backend, graph, settings, *tensors)[0]
+    return apply(make(backend, graph, *settings), *tensors)
+
+
+def run_opaque(
+    make: Callable[..., Call], backend: Backend, graph: Any, settings: Any, *tensors: Any
+) -> list[Tensor]:
+    """Like :func:`run` within ``torch.compile``, with all the results."""
     present = [x for x in tensors if x is not None]
     recipe = _register(
         make,
@@ -36,7 +39,7 @@ def run(
     indices, sizes = ([], []) if graph is None else graph.parts()
     recording = torch.is_grad_enabled() and any(x.requires_grad for x in present)
     operator = _on_cached_graph if isinstance(graph, Graph) else _self_contained
-    return operator(recipe, numbers, indices, sizes, present, recording)[0]
+    return operator(recipe, numbers, indices, sizes, present, recording)
 
 
 class _Recipe(NamedTuple):

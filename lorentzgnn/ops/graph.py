@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..backends import reference
+from ..backends.dispatch import Backend
 from ..backends.reference import Csr
 from .checks import is_capturing
 
@@ -89,3 +90,21 @@ class Graph:
     def _may_keep(self, sort: Callable | None) -> bool:
         """What is made during a capture has no values until the CUDA graph is replayed."""
         return not (self.lasting and is_capturing(self.edge_index))
+
+
+class WatchedGraph(Graph):
+    """A graph that its back end keeps equal to the user's tensor, in place and on the device."""
+
+    def __init__(self, graph: Graph, backend: Backend) -> None:
+        super().__init__(graph.edge_index, *graph.parts()[1], checked=True, lasting=True)
+        self.backend, self.stale = backend, graph.edge_index.new_zeros(2)
+
+    def refresh(self, parts: tuple[Tensor, ...], flip: bool) -> None:
+        """``parts`` is an ``edge_index``, or the pointers and indices of a sparse matrix."""
+        walks = (self._sorted.get((self.backend.sort_edges, side)) for side in (False, True))
+        first, second = parts if len(parts) == 2 else parts[0].unbind()
+        self.backend.refresh(self, first, second, len(parts) == 2, flip, *walks)
+
+    def _may_keep(self, sort: Callable | None) -> bool:
+        """Any other form of the edges would go stale."""
+        return sort is self.backend.sort_edges and super()._may_keep(sort)

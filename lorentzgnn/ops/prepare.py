@@ -8,14 +8,17 @@ import xxhash
 from torch import Tensor
 
 from ..backends._compat import edit_count, never_compiled, uncoalesced_parts
-from .checks import OutOfRange, all_below, is_concrete, require
-from .graph import Graph
+from ..backends.dispatch import choose
+from .checks import OutOfRange, all_below, is_capturing, is_concrete, require
+from .graph import Graph, WatchedGraph
 
 MAX_SIZE = 2**31 - 64  # nodes or edges: indices are kept in 32 bits
 _VIEWS_KEPT = 4  # for one storage, so that slices of a long edge list do not pile up
 
 _cache: WeakKeyDictionary[torch.UntypedStorage, dict[Hashable, tuple[Hashable, Graph]]]
 _cache = WeakKeyDictionary()
+# A CUDA graph reads these at every replay, so they must outlive their place in the cache.
+_captured: WeakKeyDictionary[torch.UntypedStorage, set[Graph]] = WeakKeyDictionary()
 
 
 def prepare_graph(
@@ -107,34 +110,49 @@ def _edge_index(parts: tuple[Tensor, ...], flip: bool) -> Tensor:
 
 
 def _fingerprint(index: Tensor) -> Hashable:
-    if index.is_cpu:  # NumPy can write here without torch noticing, so read it all
-        dense = index.T if index.dim() == 2 and index.stride(0) == 1 else index
-        return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)
-    # Reading would stall the device. Inference tensors count no edits, so they never match.
-    return object() if index.is_inference() else edit_count(index)
+    if not index.is_cpu:  # reading would stall the device; the back end finds what this misses
+        return edit_count(index)
+    dense = index.T if index.dim() == 2 and index.stride(0) == 1 else index
+    return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)  # NumPy's writes count too
 
 
 @never_compiled  # reached when a sparse argument makes the compiler skip a frame
 def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool) -> Graph:
-    views = _cache.setdefault(parts[-1].untyped_storage(), {})
-    key = (sources, targets, flip, *((p.data_ptr(), p.shape, p.stride(), p.dtype) for p in parts))
-    fingerprint = tuple(map(_fingerprint, parts))
-    entry = views.get(key)
-    if entry is None or entry[0] != fingerprint:
-        with torch.inference_mode(False):
-            entry = fingerprint, _checked(_edge_index(parts, flip), sources, targets)
-        if len(views) >= _VIEWS_KEPT:
-            views.clear()
-        views[key] = entry
-    return entry[1]
+    index = parts[-1]
+    watcher = choose("refresh", index)
+    if watcher is None and not index.is_cpu:  # nothing would notice an edit that torch misses
+        return _checked(parts, sources, targets, flip, lasting=False)
+    views = _cache.setdefault(index.untyped_storage(), {})
+    layout = ((p.data_ptr(), p.shape, p.stride(), p.dtype) for p in parts)
+    key, fingerprint = (watcher, sources, targets, flip, *layout), tuple(map(_fingerprint, parts))
+    seen, graph = views.get(key, (None, None))
+    if graph is not None and seen == fingerprint:
+        if isinstance(graph, WatchedGraph):
+            graph.refresh(parts, flip)
+            if is_capturing(index):
+                _captured.setdefault(index.untyped_storage(), set()).add(graph)
+        return graph
+    if is_capturing(index):  # then each replay sorts the edges that it finds
+        return _checked(parts, sources, targets, flip, lasting=False)
+    with torch.inference_mode(False):
+        graph = _checked(parts, sources, targets, flip, lasting=True)
+        graph = graph if watcher is None else WatchedGraph(graph, watcher)
+    if len(views) >= _VIEWS_KEPT:
+        views.clear()
+    views[key] = fingerprint, graph
+    return graph
 
 
-def _checked(index: Tensor, sources: int, targets: int) -> Graph:
+def _checked(
+    parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool, lasting: bool
+) -> Graph:
+    index = _edge_index(parts, flip)
     if max(index.size(1) + targets, sources + targets) > MAX_SIZE:
         raise ValueError(f"A graph may have {MAX_SIZE} nodes and edges at most; sample subgraphs")
     for side, (size, role) in enumerate(((sources, "source"), (targets, "target"))):
+        in_range = all_below(index[side], size)
         require(
-            all_below(index[side], size),
+            bool(in_range) if lasting else in_range,  # one wait buys an error that can be caught
             f"'edge_index' has a {role} index out of range: there are {size} {role} nodes, "
             "numbered from 0. Check that it belongs to this 'x'; for a bipartite graph, "
             "pass x=(x_src, x_dst)",
@@ -142,4 +160,4 @@ def _checked(index: Tensor, sources: int, targets: int) -> Graph:
         )
     # A copy: the backward pass must see the edges that the forward pass saw.
     own = index.to(torch.int32, memory_format=torch.contiguous_format, copy=True)
-    return Graph(own, sources, targets, checked=True, lasting=True)
+    return Graph(own, sources, targets, checked=True, lasting=lasting)

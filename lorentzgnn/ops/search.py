@@ -1,5 +1,6 @@
 """Finding close pairs of rows within packed segments, in bounded memory."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,6 +8,9 @@ from torch import Tensor
 
 from ..backends import reference
 from ..backends.dispatch import choose
+from ..backends.reference import Lists
+from .call import Call, Tensors
+from .compiled import run_opaque
 
 
 @torch.no_grad()
@@ -25,6 +29,30 @@ def close_pairs(x: Tensor, end: Tensor, radius: float, capacity: int) -> tuple[T
         magnitude = float(torch.maximum(-low, high).nan_to_num(torch.inf))
         radius = _with_margin(radius, magnitude, x.size(1))
     return (choose("close_pairs", x, end) or reference).close_pairs(x, end, radius, capacity)
+
+
+def close_lists(x: Tensor, ptr: Tensor, radius: float, capacity: int) -> Lists | None:
+    """Like :func:`close_pairs`, as a list for each row; a crowded row lists its whole segment.
+
+    Their sizes do not depend on the values, so nothing waits for the device. ``None`` if the back
+    end has no such search.
+    """
+    backend = choose("close_lists", x, ptr)
+    if backend is None:
+        return None
+    x = x.detach().float()
+    tensors = x, ptr, _with_margin(radius, torch.linalg.vector_norm(x, dim=1), x.size(1))
+    if torch.compiler.is_compiling():
+        return Lists(*run_opaque(_CloseLists, backend, None, (capacity,), *tensors))
+    return Lists(*backend.close_lists(*tensors, capacity))
+
+
+class _CloseLists(Call):
+    def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
+        return self.backend.close_lists(*tensors, *self.settings)
+
+    def allocate(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
+        return self.backend.list_outputs(tensors[0], *self.settings)
 
 
 def _with_margin(radius: float, magnitude: Tensor | float, width: int) -> Any:

@@ -17,6 +17,7 @@ class Space(Protocol):
     geometry: ClassVar[type[Geometry]]
     time_dims: ClassVar[int]
     is_flat: ClassVar[bool]
+    log_c: Tensor | None  # if the curvature is learnt
 
     def curvature(self) -> Tensor | float: ...
 

@@ -18,9 +18,11 @@ def _check_rows(graph: Graph, x: Tensor, rows: int) -> None:
     check_device(graph, x)
 
 
-def check_device(graph: Graph, x: Tensor) -> None:
-    if x.device != graph.edge_index.device:
-        raise ValueError(f"The edges are on {graph.edge_index.device}, the values on {x.device}")
+def check_device(graph: Graph, *tensors: Tensor | None) -> None:
+    device = graph.edge_index.device
+    for x in tensors:
+        if x is not None and x.device != device:
+            raise ValueError(f"The edges are on {device}, the values on {x.device}")
 
 
 def spmm(

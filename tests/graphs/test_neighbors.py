@@ -29,7 +29,7 @@ def as_matrix(edge_index, nodes):
     st.integers(0, 9),
     st.booleans(),
 )
-def test_both_searches_equal_brute_force(small_tiles, m, nodes, graphs, k, loop):
+def test_both_searches_equal_brute_force(small_tiles, backend, m, nodes, graphs, k, loop):
     x = m.random_normal(nodes, m.ambient_dim(3), dtype=torch.float64)
     batch = torch.randint(graphs, (nodes,))
     distance = m.dist(x[:, None], x).masked_fill(batch[:, None] != batch, torch.inf)
@@ -42,12 +42,13 @@ def test_both_searches_equal_brute_force(small_tiles, m, nodes, graphs, k, loop)
     assert torch.equal(as_matrix(capped.flip(0), nodes), nearest & (distance <= 2))
 
 
-def test_neighbours_are_told_apart_far_from_the_origin(device):
+def test_neighbours_are_told_apart_far_from_the_origin(device, backend):
     radii = torch.tensor([[10.0], [10.01], [10.03], [10.06]], device=device)
     x = Lorentz().from_euclidean(radii * torch.tensor([0.6, 0.8], device=device))
     assert knn_graph(x, 1, Lorentz()).tolist() == [[1, 0, 1, 2], [0, 1, 2, 3]]
 
 
+@pytest.mark.cpu_only
 def test_a_nan_is_refused():
     with pytest.raises(ValueError, match="NaN"):
         knn_graph(torch.tensor([[0.0], [torch.nan]]), 1, Euclidean())

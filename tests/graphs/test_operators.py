@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from lorentzgnn import Euclidean, Lorentz, Poincare
-from lorentzgnn.graphs import SimilarityGraph, TemporalGraph, similarity
+from lorentzgnn.graphs import SimilarityGraph, TemporalGraph, similar_pairs
 
 PTR = torch.tensor([0, 1, 1, 4, 290, 330])
 SEGMENT = torch.repeat_interleave(PTR.diff())
@@ -26,9 +26,9 @@ def assert_same_with_gradients(got, expected, inputs):
 @pytest.mark.parametrize("spread", [0.0, 0.12, 3.0], ids=["frozen", "mixed", "sparse"])
 @pytest.mark.parametrize("kind", ["distance", "cosine"])
 def test_similarity_equals_the_dense_softmax(m, spread, kind, backend, device, monkeypatch):
-    monkeypatch.setattr(similarity, "_CPU_TILE", (100, 150))
-    monkeypatch.setattr(similarity, "_ENTRIES_KEPT", 20_000)
-    monkeypatch.setattr(similarity, "_PAIRS_AT_ONCE", 1000)
+    monkeypatch.setattr(similar_pairs, "_CPU_TILE", (100, 150))
+    monkeypatch.setattr(similar_pairs, "_ENTRIES_KEPT", 20_000)
+    monkeypatch.setattr(similar_pairs, "_PAIRS_AT_ONCE", 1000)
     v = (0.1 + spread * torch.randn(330, 3)).to(device, torch.float64).requires_grad_()
     h = torch.randn(330, 4).to(v).requires_grad_()
     x = m.from_euclidean(v)
@@ -42,17 +42,17 @@ def test_similarity_equals_the_dense_softmax(m, spread, kind, backend, device, m
     assert_same_with_gradients(got, dense @ h, (v, h))
 
 
-def test_recomputed_tiles_give_the_curvature_its_gradient(monkeypatch):
+def test_recomputed_tiles_give_the_curvature_its_gradient(monkeypatch, backend):
     m, (v, h) = Lorentz(2.0, learnable=True).double(), 0.05 * torch.randn(2, 330, 3).double()
     kept = SimilarityGraph(m.from_euclidean(v + 1), PTR, m) @ h
-    monkeypatch.setattr(similarity, "_ENTRIES_KEPT", 0)
+    monkeypatch.setattr(similar_pairs, "_ENTRIES_KEPT", 0)
     assert_same_with_gradients(
         SimilarityGraph(m.from_euclidean(v + 1), PTR, m) @ h, kept, [m.log_c]
     )
 
 
 @pytest.mark.parametrize("threshold", [0.0, 1.0])
-def test_similarity_at_the_ends_of_the_threshold(threshold):
+def test_similarity_at_the_ends_of_the_threshold(threshold, backend):
     x, h = torch.randn(2, 330, 3, dtype=torch.float64)
     g = (-(x[:, None] - x).norm(dim=-1)).exp() * (1 - threshold)
     expected = g.masked_fill(~TOGETHER, -math.inf).softmax(1) @ h
@@ -67,6 +67,7 @@ def test_a_nan_point_spoils_its_own_sequence_only(backend):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
+@pytest.mark.cpu_only
 def test_a_frozen_picture_trains_in_less_memory_than_its_matrix():
     code = """
 import resource, torch
@@ -92,6 +93,7 @@ def test_temporal_equals_the_dense_kernel(gamma, backend, device):
 
 
 @pytest.mark.parametrize("ptr", [[1, 4], [0, 5, 4], [0, 3], [0, 9]])
+@pytest.mark.cpu_only
 def test_bounds_that_do_not_fit_the_rows_are_refused(ptr):
     x = torch.ones(4, 2)
     with pytest.raises(ValueError, match="'ptr'"):

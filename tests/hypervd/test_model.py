@@ -52,6 +52,13 @@ def entries(xd):
     return found | {name: tuple(map(edit, source)) for name, edit in edits.items()}
 
 
+@pytest.fixture
+def released(xd, device, launches):
+    model = HyperVD.load(xd / "hypervd_pretrained.pkl").to(device)
+    launches.clear()  # a model is always initialised on the default back end
+    return model
+
+
 def pack_crops(entries, names, crops=5):
     visual = [crop for name in names for crop in entries[name][0][:crops]]
     audio = [entries[name][1] for name in names for _ in range(crops)]
@@ -59,8 +66,8 @@ def pack_crops(entries, names, crops=5):
     return *(torch.tensor(np.concatenate(x), dtype=torch.float32) for x in (visual, audio)), ptr
 
 
-def test_released_weights_give_the_authors_logits_alone_and_packed(xd, entries, device):
-    model = HyperVD.load(xd / "hypervd_pretrained.pkl").to(device)
+def test_released_weights_give_the_authors_logits_alone_and_packed(released, xd, entries, backend):
+    model, device = released, released.bias.device
     expected = np.load(xd / "hypervd_logits.npz")
     assert len(expected) == len(entries) == 12
     for names in [*([name] for name in expected), list(expected)]:
@@ -72,10 +79,10 @@ def test_released_weights_give_the_authors_logits_alone_and_packed(xd, entries, 
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-6), (torch.float32, 2e-3)])
-def test_gradients_match_the_dense_equations(xd, entries, dtype, tolerance):
-    model = HyperVD.load(xd / "hypervd_pretrained.pkl").to(dtype)
-    visual, audio, ptr = pack_crops(entries, ["fade", "two", next(iter(entries))], crops=1)
-    labels = torch.ones(3, dtype=torch.float64)
+def test_gradients_match_the_dense_equations(released, entries, dtype, tolerance, backend, device):
+    model, names = released.to(dtype), ["fade", "two", next(iter(entries))]
+    visual, audio, ptr = (x.to(device) for x in pack_crops(entries, names, crops=1))
+    labels = torch.ones(3, dtype=torch.float64, device=device)
     mil_loss(model(visual.to(dtype), audio.to(dtype), ptr), ptr, labels).backward()
 
     weights = {name: p.detach().double().requires_grad_() for name, p in model.named_parameters()}

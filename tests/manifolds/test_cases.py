@@ -82,6 +82,7 @@ def test_a_learnt_curvature_stays_in_bounds_and_comes_back(kind):
 
 
 @pytest.mark.parametrize("c", [0, -1, float("nan"), float("inf")])
+@pytest.mark.may_launch_nothing
 def test_an_impossible_curvature_is_refused(c):
     with pytest.raises(ValueError, match="must be above 0"):
         Lorentz(c)

@@ -12,6 +12,7 @@ from lorentzgnn import Euclidean, Lorentz, Poincare
 from lorentzgnn.testing import assert_equivariant, assert_on_manifold, random_isometry
 
 WIDTH = 3
+pytestmark = pytest.mark.usefixtures("backend")
 
 
 class World:
@@ -143,6 +144,7 @@ class TestEachManifold:
         with pytest.raises(ValueError, match=r"dist needs the same last dimension.*\[3\], \[4\]"):
             m.dist(m.origin(3), m.origin(4))
 
+    @pytest.mark.cpu_only
     def test_centroid_weights(self, m):
         x = m.random_normal(4, 3)
         torch.testing.assert_close(m.centroid(x, torch.zeros(4)), m.origin(3))

@@ -31,7 +31,8 @@ CONVS = {
 
 @pytest.mark.parametrize("conv", CONVS)
 @pytest.mark.parametrize("name", MANIFOLDS)
-def test_equation(name, conv, device):
+def test_equation(name, conv, backend, device):
+    edges = EDGES.to(device)
     kind, options = CONVS[conv]
     manifold = make_manifold(name)
     model = HyperGNN(
@@ -53,11 +54,11 @@ def test_equation(name, conv, device):
         x = geometry.exp0(F.linear(v, p["lin.weight"], p["lin.bias"]))
         for k, act in enumerate([None, F.relu]):
             out = conv_equation(kind, act=act)(
-                geometry, reference.within(p, f"convs.{k}"), x, x, EDGES, w
+                geometry, reference.within(p, f"convs.{k}"), x, x, edges, w
             )
             x = reference.residual(geometry, reference.within(p, f"residuals.{k}"), x, out)
             x = reference.layer_norm(geometry, reference.within(p, f"norms.{k}"), x)
-        x = reference.appnp(geometry, {}, x, x, EDGES, w, 2, 0.3)
+        x = reference.appnp(geometry, {}, x, x, edges, w, 2, 0.3)
         return reference.hyperplane_logits(geometry, reference.within(p, "head"), x)
 
     def run(v, w):

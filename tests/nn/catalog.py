@@ -28,7 +28,7 @@ class Inputs(NamedTuple):
     batch: torch.Tensor
 
     @classmethod
-    def draw(cls, device="cpu"):
+    def draw(cls, device=None):
         weight, batch = weights(), torch.arange(NODES) // 5
         parts = features(), EDGES.clone(), weight, as_dense(EDGES, weight), batch
         return cls(*(x.to(device) for x in parts))

@@ -140,9 +140,9 @@ def tangent_linear(geometry, p, x, act=None):
 
 def weight_matrix(edge_index, weight, sources, targets, root_weight):
     """``[targets, sources + targets]``: the edges' weights, and then each target's own."""
-    matrix = torch.zeros(targets, sources, dtype=torch.float64)
+    matrix = weight.new_zeros(targets, sources)
     matrix = matrix.index_put((edge_index[1], edge_index[0]), weight, accumulate=True)
-    return torch.cat([matrix, root_weight * torch.eye(targets, dtype=torch.float64)], 1)
+    return torch.cat([matrix, root_weight * torch.eye(targets).to(matrix)], 1)
 
 
 def both_sides(p, name, layer, source, target):

@@ -100,11 +100,11 @@ def assert_follows(layer, run, equation, inputs, device, *, dtype=torch.float32,
     """``run(*inputs)`` equals ``equation(geometry, parameters, *inputs)``, with every gradient."""
     layer.to(device, dtype)
     ours = dict(layer.named_parameters())
-    theirs = {k: v.detach().cpu().double().requires_grad_() for k, v in ours.items()}
+    theirs = {k: v.detach().double().requires_grad_() for k, v in ours.items()}
     log_c = theirs.get("manifold.log_c")
     geometry = reference_geometry(layer.manifold, None if log_c is None else log_c.exp())
     given = [x.detach().to(device, dtype).requires_grad_() for x in inputs]
-    exact = [x.detach().double().requires_grad_() for x in inputs]
+    exact = [x.detach().to(device, torch.float64).requires_grad_() for x in inputs]
 
     out, expected = run(*given), equation(geometry, theirs, *exact)
     expected = geometry.stored(expected) if points else expected
@@ -122,7 +122,8 @@ def assert_follows(layer, run, equation, inputs, device, *, dtype=torch.float32,
 
 def assert_conv_follows(conv, equation, device, edges=EDGES, call=None, nodes=NODES, **options):
     """``call(points, weight)``, by default on the plain ``edges``, obeys a conv's equation."""
-    call = call or (lambda x, w: conv(x, edges.to(device), w))
+    edges = edges.to(device)
+    call = call or (lambda x, w: conv(x, edges, w))
 
     def expected(geometry, parameters, v, w):
         return equation(geometry, parameters, geometry.exp0(v), geometry.exp0(v), edges, w)

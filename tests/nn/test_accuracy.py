@@ -1,5 +1,7 @@
 """Float32 centroids far from the origin, on every path, against float64 on the same points."""
 
+from itertools import product
+
 import pytest
 import torch
 
@@ -33,7 +35,7 @@ def assert_accurate(geometry, out, matrix, exact):
     truth = geometry.centroid(matrix, exact)
     size = matrix @ exact[:, 1:].norm(dim=1) / (-reference.minkowski(total, total)[:, 0]).sqrt()
     tolerance = (16 * EPS * geometry.radius * size).clamp(min=1e-4)
-    error = geometry.dist2(geometry.from_stored(out.cpu().double()), truth).sqrt()
+    error = geometry.dist2(geometry.from_stored(out.double()), truth).sqrt()
     assert (error <= tolerance).all(), f"{(error / tolerance).max():.3g} times the tolerance"
 
 
@@ -65,20 +67,18 @@ def test_neighbourhoods(manifold, path, backend, device):
             assert_accurate(geometry, run(x.to(device)), matrix, exact)
 
 
-@pytest.mark.parametrize("hops", [1, 10, 50])
-def test_many_hops(manifold, hops, backend, device):
+def test_many_hops(manifold, sweep, device):
     edges, weight = torch.randint(24, (2, 100)), torch.rand(100)
-    matrix = reference.pagerank(edges, weight.double(), 24, hops, 0.05)
-    for radius in (*RADII, 2):
-        for spread in (1e-3, 0.3):
-            geometry, x, exact = cluster(manifold, 24, radius, spread)
-            out = nn.HyperAPPNP(hops, 0.05, manifold)(*(t.to(device) for t in (x, edges, weight)))
-            assert_accurate(geometry, out, matrix, exact)
+    for hops, radius, spread in product(sweep(1, 50, 10), (*RADII, 2), sweep(0.3, 1e-3)):
+        matrix = reference.pagerank(edges, weight.double(), 24, hops, 0.05)
+        geometry, x, exact = cluster(manifold, 24, radius, spread)
+        out = nn.HyperAPPNP(hops, 0.05, manifold)(*(t.to(device) for t in (x, edges, weight)))
+        assert_accurate(geometry, out, matrix, exact)
 
 
 @pytest.mark.parametrize("path", ["sparse", "operator"])
 @pytest.mark.parametrize("name", MANIFOLDS[:2])
-def test_a_hub_of_100_000_neighbours(name, path, backend, device):
+def test_a_hub_of_100_000_neighbours(name, path, sweep, device):
     manifold, count = make_manifold(name, 1.0, learnable=False), 100_000
     weight = torch.rand(count)
     edges = torch.stack([torch.arange(count), torch.zeros(count, dtype=torch.long)]).to(device)
@@ -87,7 +87,7 @@ def test_a_hub_of_100_000_neighbours(name, path, backend, device):
         def __matmul__(self, h):
             return (weight.to(h) @ h).expand_as(h)
 
-    for radius in (1, 3, 6, 10):
+    for radius in sweep(1, 3, 6, 10):
         geometry, x, exact = cluster(manifold, count, radius, 0.01)
         if path == "sparse":
             out = nn.HyperAgg(manifold, root_weight=False)(x.to(device), edges, weight.to(device))

@@ -54,11 +54,13 @@ def test_forms(manifold, device, form):
     alpha=st.sampled_from([0.0, 0.1, 0.7, 1.0]),
     pairs=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=30),
 )
-def test_any_multigraph(name, hops, alpha, pairs):
+def test_any_multigraph(backend, device, name, hops, alpha, pairs):
     torch.manual_seed(len(pairs))
     edges = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
     layer = nn.HyperAPPNP(hops, alpha, make_manifold(name))
-    assert_conv_follows(layer, partial(reference.appnp, K=hops, alpha=alpha), "cpu", edges, nodes=6)
+    assert_conv_follows(
+        layer, partial(reference.appnp, K=hops, alpha=alpha), device, edges, nodes=6
+    )
 
 
 def test_in_flat_space_it_is_pygs_over_the_sum_of_the_weights():

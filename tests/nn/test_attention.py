@@ -32,7 +32,7 @@ def test_a_star_of_equal_leaves(manifold, backend):
 
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
-def test_the_returned_weights_reproduce_the_output(manifold, flow):
+def test_the_returned_weights_reproduce_the_output(manifold, flow, backend):
     conv = make_conv("attention", manifold, heads=1, flow=flow)
     x = manifold.from_euclidean(features())
     out, (edges, alpha) = conv(x, EDGES, weights(), return_attention_weights=True)
@@ -98,7 +98,7 @@ def test_a_zero_weight_still_gets_its_gradient(manifold, backend, device):
     assert_follows(conv, run, equation, (features(), weight), device)
 
 
-def test_attention_dropout_drops_edges_only_while_training():
+def test_attention_dropout_drops_edges_only_while_training(backend):
     conv, x = (
         make_conv("attention", Lorentz(), attention_dropout=0.5),
         Lorentz().from_euclidean(features()),

@@ -62,7 +62,7 @@ def test_equation(kind, manifold, backend, device, root_weight, dtype):
 
 @pytest.mark.parametrize("name", MANIFOLDS[:2])
 @pytest.mark.parametrize("c", [1.0, 2.0])
-def test_fixed_curvature(kind, name, c, device):
+def test_fixed_curvature(kind, name, c, device, backend):
     conv = make_conv(kind, make_manifold(name, c, learnable=False))
     assert_conv_follows(conv, conv_equation(kind), device)
 
@@ -136,7 +136,7 @@ def test_dense(kind, manifold, backend, device, root_weight):
 
 @pytest.mark.parametrize("padding", [0.0, torch.nan])
 @pytest.mark.parametrize("kind", DENSE)
-def test_dense_padding_has_no_effect(kind, manifold, device, padding):
+def test_dense_padding_has_no_effect(kind, manifold, device, padding, backend):
     dense = make_conv(kind, manifold, cls=DENSE[kind])
     mask = torch.arange(NODES + 2, device=device).expand(2, -1) < NODES
 
@@ -159,7 +159,7 @@ class Product:
 
 
 @pytest.mark.parametrize("kind", ["agg", "hyper", "origin"])
-def test_operator(kind, manifold, device):
+def test_operator(kind, manifold, device, backend):
     dense = make_conv(kind, manifold, cls=DENSE[kind])
 
     def call(x, w):
@@ -170,6 +170,7 @@ def test_operator(kind, manifold, device):
 
 @pytest.mark.parametrize("root_weight", [True, False])
 @pytest.mark.parametrize("nodes", [0, 3])
+@pytest.mark.may_launch_nothing
 def test_no_edges(kind, manifold, backend, device, nodes, root_weight):
     conv = make_conv(kind, manifold, root_weight=root_weight)
     equation = conv_equation(kind, root_weight=root_weight)
@@ -209,7 +210,7 @@ def test_bipartite(kind, manifold, backend, device, form):
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
 @pytest.mark.parametrize("kind", ["agg", "hyper", "origin"])
-def test_targets_without_points(kind, manifold, flow):
+def test_targets_without_points(kind, manifold, flow, backend):
     conv = make_conv(kind, manifold, flow=flow, root_weight=False)
     source, target = (manifold.from_euclidean(features(count)) for count in (5, 3))
     edges, shape = BIPARTITE, (5, 3)
@@ -266,8 +267,8 @@ def test_second_derivatives(kind, manifold, backend, device):
     root_weight=st.booleans(),
     pairs=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=40),
 )
-def test_any_multigraph(kind, name, root_weight, pairs):
+def test_any_multigraph(backend, device, kind, name, root_weight, pairs):
     torch.manual_seed(len(pairs))
     conv = make_conv(kind, make_manifold(name), root_weight=root_weight)
     edges = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
-    assert_conv_follows(conv, conv_equation(kind, root_weight=root_weight), "cpu", edges, nodes=6)
+    assert_conv_follows(conv, conv_equation(kind, root_weight=root_weight), device, edges, nodes=6)

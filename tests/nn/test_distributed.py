@@ -1,3 +1,4 @@
+import pytest
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
@@ -25,6 +26,7 @@ def work(rank, folder):
     dist.destroy_process_group()
 
 
+@pytest.mark.cpu_only
 def test_two_processes_equal_one(tmp_path):
     torch.multiprocessing.spawn(work, (tmp_path,), nprocs=2)
     results = [torch.load(tmp_path / f"{rank}.pt") for rank in range(2)]

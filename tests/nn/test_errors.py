@@ -7,6 +7,8 @@ from lorentzgnn import Lorentz, Poincare, nn
 from tests.nn.catalog import CALLS, LAYERS, Inputs, make_layer
 from tests.nn.support import DENSE, EDGES, NODES, WIDTH, as_dense, features, make_conv, weights
 
+pytestmark = pytest.mark.cpu_only
+
 LORENTZ = Lorentz()
 X = LORENTZ.origin(NODES, WIDTH + 1)
 TAKE_POINTS = [name for name in LAYERS if name not in ("to manifold", "renormalize", "embedding")]

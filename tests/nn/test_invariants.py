@@ -35,9 +35,9 @@ def assert_sound(layer, inputs):
 
 
 @each_layer
-def test_zeros_and_curvatures(name, manifold, backend, device, subtests):
+def test_zeros_and_curvatures(name, manifold, sweep, device, subtests):
     inputs = Inputs.draw(device)
-    for c in [1.0] if manifold.is_flat else [0.1, 1.0, 10.0]:
+    for c in [1.0] if manifold.is_flat else sweep(0.1, 1.0, 10.0):
         layer = make_layer(name, make_manifold(manifold.name.lower(), c)).to(device)
         with subtests.test("plain", c=c):
             assert_sound(layer, inputs)

@@ -69,7 +69,7 @@ def test_equation(name, manifold, backend, device):
 
 
 @pytest.mark.parametrize("name", [*ROW_LAYERS, *HEADS])
-def test_leading_dimensions(name, manifold):
+def test_leading_dimensions(name, manifold, backend):
     layer, x = {**ROW_LAYERS, **HEADS}[name][0](manifold), manifold.from_euclidean(features())
     assert_near(layer(x.unflatten(0, (2, 4))), layer(x).unflatten(0, (2, 4)))
 
@@ -79,7 +79,7 @@ def test_residual(manifold, backend, device):
     assert_maps_points(layer, layer, reference.residual, device, count=2)
 
 
-def test_concat(manifold, device):
+def test_concat(manifold, device, backend):
     def equation(geometry, parameters, x, y):
         return geometry.point(torch.cat([geometry.space(x), geometry.space(y)], -1))
 
@@ -122,7 +122,7 @@ def test_pooling(manifold, backend, device, form):
     assert_maps_points(layer, call, equation, device)
 
 
-def test_pooling_a_single_graph(manifold):
+def test_pooling_a_single_graph(manifold, backend):
     x = manifold.from_euclidean(features())
     assert_near(nn.global_centroid_pool(x, None, manifold), manifold.centroid(x)[None])
 

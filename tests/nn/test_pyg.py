@@ -57,7 +57,7 @@ def test_a_sampled_subgraph_gives_its_seeds_their_full_result(kind, manifold):
     assert_near(net(x[nodes], sampled)[seeds], net(x, edges)[[3, 7]])
 
 
-def test_size_keeps_the_first_nodes_as_targets(kind, manifold):
+def test_size_keeps_the_first_nodes_as_targets(kind, manifold, backend):
     conv, x = make_conv(kind, manifold), manifold.from_euclidean(features())
     assert_near(conv(x, EDGES[:, EDGES[1] < 2], size=(NODES, 2)), conv(x, EDGES)[:2])
 
@@ -146,7 +146,7 @@ def test_share_manifold_ties_both_ends_of_a_change():
 
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
-def test_an_explainer_mask_weighs_the_edges_in_their_order(kind, manifold, flow):
+def test_an_explainer_mask_weighs_the_edges_in_their_order(kind, manifold, device, flow):
     conv = make_conv(kind, manifold, flow=flow)
     edges = EDGES if flow == "source_to_target" else EDGES.flip(0)
 
@@ -156,7 +156,7 @@ def test_an_explainer_mask_weighs_the_edges_in_their_order(kind, manifold, flow)
         clear_masks(conv)
         return out
 
-    assert_conv_follows(conv, conv_equation(kind), "cpu", call=call)
+    assert_conv_follows(conv, conv_equation(kind), device, call=call)
     assert conv.is_fused
 
 

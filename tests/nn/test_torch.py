@@ -9,7 +9,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lorentzgnn import Lorentz, nn, use_backend
+from lorentzgnn import Lorentz, nn
 from lorentzgnn.testing import assert_on_manifold
 from tests.nn.catalog import LAYERS, Inputs, Stack, make_layer
 from tests.nn.support import (
@@ -26,12 +26,13 @@ from tests.nn.support import (
 each_layer = pytest.mark.parametrize("name", LAYERS)
 
 
-@pytest.mark.parametrize("through", ["torch", "numpy"])
-def test_edges_edited_in_place_are_noticed(kind, through):
+@pytest.mark.parametrize("through", ["torch", "data", "DLPack"])
+def test_edges_edited_in_place_are_noticed(kind, through, backend):
     manifold, edges = Lorentz(), EDGES.clone()
     conv, x = make_conv(kind, manifold), manifold.from_euclidean(features())
     before = conv(x, edges)
-    (edges if through == "torch" else edges.numpy())[1, 0] = 7
+    aliases = {"torch": edges, "data": edges.data, "DLPack": torch.from_dlpack(edges)}
+    aliases[through][1, 0] = 7
     assert torch.equal(conv(x, edges), conv(x, edges.clone()))
     assert not torch.equal(conv(x, edges)[7], before[7])
 
@@ -124,6 +125,7 @@ class OneDevice(TorchDispatchMode):
 
 
 @each_layer
+@pytest.mark.cpu_only
 def test_a_step_stays_on_its_device_and_reads_nothing_back(name, manifold):
     """A meta tensor has no values, so any read by the host raises."""
     layer, inputs = make_layer(name, manifold).to("meta"), Inputs.draw("meta")
@@ -132,22 +134,31 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(name, manifold):
     assert all(x.is_meta for x in results)
 
 
+class NoReads(TorchDispatchMode):
+    """Fails an operation that would make the host wait for a GPU.
+
+    Under a dispatch mode the library leaves out the CPU's cheap checks, as it does on a GPU.
+    """
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        waits = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(func.tags)
+        if func is torch.ops.aten.index.Tensor:
+            waits = any(x is not None and x.dtype == torch.bool for x in args[1])
+        assert not waits or "output_size" in (kwargs or {}), func
+        return func(*args, **(kwargs or {}))
+
+
 @each_layer
-def test_a_prepared_graph_is_not_read_on_the_torch_path(name, monkeypatch):
-    """The CSR products, which meta tensors do not take, with the CPU's cheap checks left out."""
+@pytest.mark.backends("torch", "triton")
+def test_a_step_on_a_prepared_graph_waits_for_nothing(name, backend):
     layer, inputs = make_layer(name, make_manifold("lorentz")), Inputs.draw()
-    for module in ("ops", "nn"):
-        monkeypatch.setattr(f"lorentzgnn.{module}.checks.can_read", lambda x: False)
-    with use_backend("torch"):
-        step(layer, inputs)
-        with torch.profiler.profile() as profile:
-            step(layer, inputs)
-    reads = {"aten::item", "aten::is_nonzero", "aten::nonzero", "aten::equal"}
-    outer = [e for e in profile.events() if e.name in reads]
-    outer = [e for e in outer if not (e.cpu_parent and e.cpu_parent.name.startswith("aten::"))]
-    assert not [e.name for e in outer]
+    expected = step(layer, inputs)
+    with NoReads():
+        found = step(layer, inputs)
+    assert_same_step(found, expected)
 
 
+@pytest.mark.cpu_only
 def test_fake_tensors(kind):
     with FakeTensorMode():
         conv = make_conv(kind, make_manifold("lorentz"))
@@ -156,7 +167,7 @@ def test_fake_tensors(kind):
 
 
 @pytest.mark.parametrize(
-    ("names", "manifold", "backend"),
+    ("names", "manifold", "compiler"),
     [
         (["hyper"], "lorentz", "inductor"),
         (["attention", "origin", "node", "dense hyper"], "lorentz", "aot_eager"),
@@ -168,10 +179,10 @@ def test_fake_tensors(kind):
         ),
     ],
 )
-def test_compile_as_one_graph(names, manifold, backend, device):
+def test_compile_as_one_graph(names, manifold, compiler, backend, device):
     torch.compiler.reset()
     model, inputs = Stack(names, make_manifold(manifold)).to(device), Inputs.draw(device)
-    compiled = torch.compile(model, fullgraph=True, backend=backend)
+    compiled = torch.compile(model, fullgraph=True, backend=compiler)
     assert_same_step(step(compiled, inputs), step(model, inputs))
     inputs.edges[1, 0] = 7
     assert_same_step(step(compiled, inputs), step(model, inputs))

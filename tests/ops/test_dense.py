@@ -16,6 +16,7 @@ from lorentzgnn.ops.search import close_pairs
 @pytest.mark.parametrize(
     "shapes", [((1, 2), (1, 2)), ((2, 70, 5), (33, 5)), ((0, 3), (4, 3)), ((300, 4), (0, 4))]
 )
+@pytest.mark.may_launch_nothing
 def test_scaled_cdist(shapes, backend):
     x, y = (torch.rand(shape, dtype=torch.float64) for shape in shapes)
     gaps = x[..., :, None, 1:] - y[..., None, :, 1:]
@@ -53,6 +54,7 @@ def test_dropout_is_unbiased_independent_and_seeded(dtype):
     assert torch.equal(dropout(x, 0.6), (first > 0).to(dtype) * 2.5)
 
 
+@pytest.mark.may_launch_nothing
 def test_dropout_applies_the_slope_and_keeps_a_nan(backend):
     x = torch.randn(5, 7)
     x[0] = torch.nan
@@ -76,7 +78,8 @@ def test_dropout_derivatives(slope):
 @pytest.mark.parametrize(
     "layout", [torch.strided, torch.sparse_coo, torch.sparse_csr, torch.sparse_csc]
 )
-def test_linear_equals_float64(layout, device):
+@pytest.mark.may_launch_nothing
+def test_linear_equals_float64(layout, device, backend):
     x = (torch.randn(2100, 65, device=device) - 1).relu().requires_grad_()
     weight, bias = (torch.randn(s, device=device, requires_grad=True) for s in ((40, 65), (40,)))
     dense = layout == torch.strided
@@ -89,6 +92,7 @@ def test_linear_equals_float64(layout, device):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 7, 17), (2, 2, 1000, 41), (0, 4, 3)])
+@pytest.mark.may_launch_nothing
 def test_exact_matmul_rounds_once(shape, backend):
     x = torch.rand(shape, requires_grad=True)
     adj = torch.rand(*shape[:-1], shape[-2], requires_grad=True)

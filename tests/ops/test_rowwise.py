@@ -5,6 +5,8 @@ from torch.testing import assert_close
 from lorentzgnn.ops import rowwise
 from lorentzgnn.ops.rows import asinhc, cap_norm, dot, head, prepend, sinhc, tail
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 def mixed(k, x, y):
     s = tail(x)
@@ -17,6 +19,7 @@ def with_gradients(out, inputs, seed):
 
 
 @pytest.mark.parametrize("width", [2, 3, 8, 9, 17, 40, 130, 3000])
+@pytest.mark.may_launch_nothing  # the widest rows run on torch
 def test_the_kernel_and_its_gradient_equal_torch(width):
     x = (torch.randn(13, width).double() * torch.rand(13, 1) / width**0.5).requires_grad_()
     y, seed = torch.randn(width).double().requires_grad_(), torch.randn_like(x)
@@ -65,6 +68,7 @@ def test_exp_and_log_are_right_to_the_last_bits():
     assert_close(rowwise(log, positive), positive.log(), rtol=1e-15, atol=0, equal_nan=True)
 
 
+@pytest.mark.backends("llvm")
 def test_threads_change_nothing():
     x, before = torch.randn(50_001, 9), torch.get_num_threads()
     results = []
@@ -83,6 +87,8 @@ def test_an_edit_before_the_backward_pass_is_refused():
         out.sum().backward()
 
 
+@pytest.mark.may_launch_nothing
+@pytest.mark.backends("llvm", "triton")
 def test_rows_of_different_widths_are_refused():
     with pytest.raises(ValueError, match="do not match"):
         rowwise(mixed, 0.1, torch.ones(2, 4), torch.ones(2, 5))

@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
-from lorentzgnn import use_backend
 from lorentzgnn.ops import Graph, edge_peak, prepare_graph, sddmm, spmm
 
 
-def random_edges(sources, targets, count, device="cpu"):
+def random_edges(sources, targets, count, device=None):
     return torch.stack([torch.randint(sources, (count,)), torch.randint(targets, (count,))]).to(
         device
     )
@@ -23,16 +22,14 @@ def random_edges(sources, targets, count, device="cpu"):
     st.integers(1, 9),
     st.integers(0, 60),
     st.sampled_from([(1,), (17,), (210,), (3, 5), (4, 9)]),
-    st.sampled_from(["llvm", "torch"]),
 )
-def test_products_equal_their_definitions(sources, targets, count, shape, kernels):
+def test_products_equal_their_definitions(backend, sources, targets, count, shape):
     source, target = edges = random_edges(sources, targets, count)
     x, y = torch.randn(sources, *shape), torch.randn(targets, *shape)
     weight = torch.randn(count, *shape[:-1])
-    with use_backend(kernels):
-        graph = prepare_graph(edges, sources, targets)[0]
-        forward, backward = spmm(graph, x, weight), spmm(graph, y, transpose=True)
-        products = sddmm(graph, y, x)
+    graph = prepare_graph(edges, sources, targets)[0]
+    forward, backward = spmm(graph, x, weight), spmm(graph, y, transpose=True)
+    products = sddmm(graph, y, x)
     assert_close(forward, torch.zeros_like(y).index_add(0, target, x[source] * weight[..., None]))
     assert_close(backward, torch.zeros_like(x).index_add(0, source, y[target]))
     assert_close(products, (y[target].double() * x[source]).sum(-1).float(), atol=2e-5, rtol=1e-5)
@@ -49,6 +46,7 @@ def test_first_and_second_derivatives(backend, device):
     assert gradgradcheck(attention, inputs, fast_mode=True, nondet_tol=1e-12)
 
 
+@pytest.mark.may_launch_nothing
 def test_each_edge_gets_its_targets_peak(backend):
     graph = prepare_graph(torch.tensor([[0, 1, 0, 1, 0], [0, 3, 1, 1, 0]]), 2, 4)[0]
     score = torch.tensor([[1e30, 1], [-2, -3], [-1e4, 0], [-torch.inf, 5], [0, 2]])
@@ -56,7 +54,7 @@ def test_each_edge_gets_its_targets_peak(backend):
     assert torch.equal(edge_peak(graph, score), expected)
 
 
-def test_a_hub_rounds_once():
+def test_a_hub_rounds_once(backend):
     edges = torch.stack([torch.arange(100_000), torch.zeros(100_000, dtype=torch.long)])
     x = torch.full((100_000, 1), 0.1)
     assert torch.equal(spmm(prepare_graph(edges, 100_000, 1)[0], x)[0], x.double().sum(0).float())
@@ -74,6 +72,7 @@ class TestCache:
     @pytest.mark.parametrize(
         "view", [lambda e: e, lambda e: e.T.contiguous().T, lambda e: e[:, :3]]
     )
+    @pytest.mark.cpu_only
     def test_a_write_through_numpy_is_noticed(self, view):
         edges = view(random_edges(4, 4, 9))
         prepare_graph(edges, 5, 5)
@@ -98,6 +97,7 @@ class TestCache:
         with pytest.raises(IndexError, match="source index out of range"):
             spmm(Graph(torch.tensor([[9], [0]]), 2, 2), x)
 
+    @pytest.mark.cpu_only
     def test_a_malformed_csr_matrix_is_refused(self):
         parts = torch.tensor([0, 9, 1]), torch.tensor([0]), torch.ones(1)
         with pytest.raises(ValueError, match="malformed"):

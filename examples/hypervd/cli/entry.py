@@ -139,7 +139,7 @@ def _add_data(
 
 
 def _add_runtime(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: CUDA where there is one)")
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if one works)")
     parser.add_argument(
         "--workers", type=count, help="processes that read features (default: 2 for large data)"
     )

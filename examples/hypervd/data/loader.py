@@ -53,9 +53,9 @@ class Batch(NamedTuple):
     ptr: Tensor
 
     def to(self, device: torch.device) -> "Batch":
-        visual, ptr = (x.to(device, non_blocking=True) for x in (self.visual, self.ptr))
+        """``ptr`` stays on the CPU, where checking it costs the GPU nothing."""
         audio = None if self.audio is None else self.audio.to(device, non_blocking=True)
-        return Batch(visual, audio, ptr)
+        return Batch(self.visual.to(device, non_blocking=True), audio, self.ptr)
 
 
 class PackedSamples(Dataset):

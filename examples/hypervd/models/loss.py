@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lorentzgnn.ops import checked_ptr, segment_top, segment_totals
+
 
 def mil_loss(
     logits: Tensor, ptr: Tensor, labels: Tensor, *, q: int = 16, pool: str = "logits"
@@ -21,27 +23,30 @@ def mil_loss(
             paper's text does.
     """
     pooled = video_logits(logits, ptr, q=q, pool=pool)
-    return F.binary_cross_entropy_with_logits(pooled, labels.to(pooled.dtype))
+    return F.binary_cross_entropy_with_logits(pooled, labels.to(pooled))
 
 
 def video_logits(logits: Tensor, ptr: Tensor, *, q: int = 16, pool: str = "logits") -> Tensor:
     """One logit for each video, from its highest snippets."""
-    lengths = ptr.diff()
     if q < 1 or pool not in ("logits", "scores"):
         raise ValueError(f"q must be at least 1 and pool 'logits' or 'scores', got {q}, {pool!r}")
-    if logits.dim() != 1 or ptr[0] != 0 or ptr[-1] != len(logits) or (lengths < 1).any():
-        raise ValueError(f"ptr must rise from 0 to N for logits [N], got {list(logits.shape)}")
+    if logits.dim() != 1:
+        raise ValueError(f"logits must be [N], got {list(logits.shape)}")
+    ptr = checked_ptr(ptr, logits.size(0), logits.device, least=1)
+    lengths = ptr.diff()
     counts = torch.minimum(lengths // q + 1, lengths)
-    positions = torch.arange(int(lengths.max()), device=logits.device)
-    padded = logits.new_full((len(lengths), len(positions)), -math.inf)
-    padded = padded.masked_scatter(positions < lengths[:, None], logits)
-    highest = padded.topk(int(counts.max())).values
-    unused = positions[: highest.size(1)] >= counts[:, None]
-    highest = highest.masked_fill(unused, 0)
-    if pool == "logits":
-        return highest.sum(dim=1) / counts
+    highest = segment_top(logits, ptr, counts)
+
+    def totals(values: Tensor, chosen: Tensor) -> Tensor:
+        """For each snippet, the sum of the chosen values of its video."""
+        return segment_totals(torch.where(chosen, values, 0).unsqueeze(1), ptr).squeeze(1)
 
     def log_total_score(z: Tensor) -> Tensor:
-        return F.logsigmoid(z).masked_fill(unused, -math.inf).logsumexp(dim=1)
+        log_scores = F.logsigmoid(z).masked_fill(~highest, -math.inf)
+        peak = totals(log_scores.detach(), segment_top(log_scores, ptr, torch.ones_like(counts)))
+        return peak + totals((log_scores - peak).exp(), highest).log()
 
-    return log_total_score(highest) - log_total_score(-highest)  # exact where scores saturate
+    if pool == "logits":
+        return totals(logits, highest).index_select(0, ptr[:-1]) / counts
+    # In logs, which stay exact where scores saturate.
+    return (log_total_score(logits) - log_total_score(-logits)).index_select(0, ptr[:-1])

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lorentzgnn import Euclidean, Lorentz, Poincare
+from lorentzgnn import Euclidean, Lorentz, Poincare, use_backend
 from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
 from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
+from lorentzgnn.ops import checked_ptr
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
 from lorentzgnn_hypervd.models.fusion import FUSIONS, NEGATIVE_SLOPE
@@ -69,9 +70,9 @@ class HyperVD(nn.Module):
 
         self.activation = FastDropout(s.head_dropout, negative_slope=NEGATIVE_SLOPE)
         joined = s.coordinates * len(names)
-        self.prototype = nn.Parameter(
-            Lorentz().from_euclidean(torch.randn(joined - 1) / joined**0.5)
-        )
+        with use_backend(None):  # a model is made on the CPU, whichever back end will train it
+            prototype = Lorentz().from_euclidean(torch.randn(joined - 1) / joined**0.5)
+        self.prototype = nn.Parameter(prototype)
         self.bias = nn.Parameter(torch.zeros(1))
 
     def _make_branch(self) -> nn.ModuleList:
@@ -106,7 +107,7 @@ class HyperVD(nn.Module):
         """With ``input_std``, take each stream's mean and scale from these training videos."""
         for input_map, rows in ((self.visual_map, visual), (self.audio_map, audio)):
             if input_map.std and rows is not None:
-                input_map.fit(rows, continues(ptr, len(rows)))
+                input_map.fit(rows, continues(ptr.to(rows.device), len(rows)))
 
     def forward(
         self, visual: Tensor, audio: Tensor | None, ptr: Tensor, *, per_branch: bool = False
@@ -125,7 +126,7 @@ class HyperVD(nn.Module):
 
     def encode(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> list[Tensor]:
         """Each branch's output: a point on the manifold for every snippet."""
-        points = self._embed(visual, self._check_input(visual, audio, ptr), ptr)
+        points = self._embed(visual, self._check_input(visual, audio), ptr)
         outputs = []
         for name, convs in self.branches.items():
             x, graph = points, self._make_graph(name, points, ptr)
@@ -135,7 +136,7 @@ class HyperVD(nn.Module):
         return outputs
 
     def _embed(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor:
-        linked = continues(ptr.to(visual.device), len(visual))
+        linked = continues(checked_ptr(ptr, len(visual), visual.device), len(visual))
 
         def embed_block(start: int, stop: int) -> Tensor:
             first = max(start - 1, 0)  # the changes over time need a row more on either side
@@ -158,13 +159,11 @@ class HyperVD(nn.Module):
         bandwidth = s.bandwidth if self.log_bandwidth is None else self.log_bandwidth.exp()
         return TemporalGraph(ptr, bandwidth=bandwidth, gamma=s.gamma)
 
-    def _check_input(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor | None:
+    def _check_input(self, visual: Tensor, audio: Tensor | None) -> Tensor | None:
         """Return the audio that the model uses."""
         s = self.settings
         if visual.dim() != 2 or visual.size(1) != s.visual_dim:
             raise ValueError(f"visual must be [N, {s.visual_dim}], got {list(visual.shape)}")
-        if ptr.dim() != 1 or ptr.min() != 0 or ptr.max() != len(visual):
-            raise ValueError(f"ptr must rise from 0 to the number of rows, {len(visual)}")
         if not s.audio_dim:
             return None
         if audio is None or audio.shape != (len(visual), s.audio_dim):

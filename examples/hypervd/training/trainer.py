@@ -154,20 +154,21 @@ class Trainer:
             device=runtime.device,
             workers=runtime.workers,
         )
-        loss, waited = 0.0, 0.0
+        # The loss stays on the device, which is then waited for once a step.
+        loss, waited = torch.zeros((), dtype=torch.float64, device=runtime.device), 0.0
         started = ready = time.perf_counter()
         for shard, batch in zip(plan, batches, strict=True):
             waited += time.perf_counter() - ready
-            loss += shard.weight * self._backward(shard, batch)
+            loss += shard.weight * self._backward(shard, batch).double()
             if shard.ends_step:
                 self._step(epoch, loss)
                 bar.update()
             ready = time.perf_counter()
         steps, seconds = sum(shard.ends_step for shard in plan), ready - started
-        mean_loss = sum(runtime.gather(loss)) / steps
+        mean_loss = sum(runtime.gather(loss.item())) / steps
         return {"lr": lr, "loss": mean_loss, "seconds": seconds, "data_wait": waited / seconds}
 
-    def _backward(self, shard: Shard, batch: Batch) -> float:
+    def _backward(self, shard: Shard, batch: Batch) -> Tensor:
         s, runtime = self.settings.train, self.runtime
         labels = [self.videos[sample[0].video].label for sample in shard.samples]
         torch.manual_seed(shard.seed)
@@ -175,16 +176,16 @@ class Trainer:
         with self.replica.no_sync() if defer else nullcontext():  # type: ignore[operator]
             with runtime.autocast():
                 logits = torch.atleast_2d(self.replica(*batch, per_branch=s.branch_loss))
-            targets = logits.new_tensor(labels)
+            targets = torch.tensor(labels, dtype=logits.dtype).to(logits.device, non_blocking=True)
             losses = [mil_loss(z, batch.ptr, targets, q=s.q, pool=s.pool) for z in logits]
             loss = torch.stack(losses).mean()
             (loss * (shard.weight * runtime.processes)).backward()  # the processes are averaged
-        return loss.item()
+        return loss.detach()
 
-    def _step(self, epoch: int, loss: float) -> None:
+    def _step(self, epoch: int, loss: Tensor) -> None:
         # Gradients are the same in every process, so all of them stop together.
         gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
-        if not (math.isfinite(loss) and nn.utils.get_total_norm(gradients).isfinite()):
+        if not (loss + nn.utils.get_total_norm(gradients)).isfinite():
             kept = f"{self.run.last_file} keeps epoch {epoch - 1}" if self.history else "lower --lr"
             raise FloatingPointError(
                 f"the loss or its gradient is not finite in epoch {epoch}; {kept}"

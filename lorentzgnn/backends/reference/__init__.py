@@ -8,20 +8,26 @@ from collections.abc import Callable
 
 import torch
 
+from .messages import messages
+from .neighbours import Groups, Lists
 from .pairwise import scaled_cdist
 from .scan import decaying_sum
 from .search import close_pairs, tiles
 from .segments import segment_top, segment_totals
-from .sort import Csr, Edges, sort_edges
+from .sort import Csr, Edges, group_by, sort_edges
 from .sparse import gathered_sddmm, gathered_spmm, peaks, sddmm, spmm
 
 __all__ = [
     "Csr",
     "Edges",
+    "Groups",
+    "Lists",
     "close_pairs",
     "decaying_sum",
     "gathered_sddmm",
     "gathered_spmm",
+    "group_by",
+    "messages",
     "peaks",
     "scaled_cdist",
     "sddmm",

@@ -34,7 +34,12 @@ class Edges(Protocol):
 
 def sort_edges(column_of: Tensor, row_of: Tensor, rows: int, lasting: bool) -> Csr:
     """A stable sort. If the result is ``lasting``, a back end may spend more on making it."""
-    in_order, edge = row_of.sort(stable=True)
-    starts = torch.arange(rows + 1, dtype=row_of.dtype, device=row_of.device)
-    ptr = torch.searchsorted(in_order, starts, out_int32=True)
+    ptr, edge = group_by(row_of, rows)
     return Csr(ptr, column_of.index_select(0, edge), edge.int())
+
+
+def group_by(index: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Where each of ``size`` groups starts among the members, and the members in that order."""
+    in_order, members = index.sort(stable=True)
+    starts = torch.arange(size + 1, dtype=index.dtype, device=index.device)
+    return torch.searchsorted(in_order, starts, out_int32=True), members

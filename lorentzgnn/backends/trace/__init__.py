@@ -2,5 +2,17 @@
 
 from .formula import RowFormula, Rows, Signature
 from .row import TracedRow, gradients, in_order
+from .rule import LOWEST_SCORE, MAX_ABOVE_PEAK, Exchange, Rule
 
-__all__ = ["RowFormula", "Rows", "Signature", "TracedRow", "gradients", "in_order"]
+__all__ = [
+    "LOWEST_SCORE",
+    "MAX_ABOVE_PEAK",
+    "Exchange",
+    "RowFormula",
+    "Rows",
+    "Rule",
+    "Signature",
+    "TracedRow",
+    "gradients",
+    "in_order",
+]

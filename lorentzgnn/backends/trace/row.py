@@ -259,12 +259,16 @@ def gradients(
     return [grads.get(x) for x in inputs]
 
 
-def in_order(results: Iterable[TracedRow], known: Container[TracedRow] = ()) -> list[TracedRow]:
+def in_order(
+    results: Iterable[TracedRow],
+    known: Container[TracedRow] = (),
+    operands: Callable[[TracedRow], Sequence[TracedRow]] = lambda row: row.args,
+) -> list[TracedRow]:
     """The steps that ``results`` need beyond those ``known``, in the order of their making."""
     found, pending = set(), list(results)
     while pending:
         row = pending.pop()
         if row not in found and row not in known:
             found.add(row)
-            pending += row.args
+            pending += operands(row)
     return sorted(found, key=lambda row: row.time)

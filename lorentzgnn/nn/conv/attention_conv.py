@@ -1,34 +1,20 @@
 """The convolution that weighs neighbours by their distance."""
 
-import math
 from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...geometry import Geometry
-from ...geometry.rows import Row
 from ...manifolds import Manifold
-from ...ops import Graph, edge_peak, sddmm, spmm
-from ...ops.precision import lift_for_sum
+from ...ops import Graph, spmm
+from ...ops.attend import Attention, attend, attention_weights, merge_heads
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
 from .hyper_agg import HyperAgg, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides, split_channels
 
-_MAX_ABOVE_PEAK = 20.0  # only a removed edge gets there; the cap keeps its gradient finite
-
-_PROBE_SCALE = 2.0
-
-
-def _scaled_dual(geometry: Geometry, key: Row, factor: Row) -> Row:
-    return geometry.dual(key) * factor
-
-
-def _relift(geometry: Geometry, total: Row) -> Row:
-    return geometry.lift(geometry.normalize(total))
+_PROBE_SCALE = 2.0  # the first value of λ for queries and keys
 
 
 class HyperAttentionConv(HyperAgg):
@@ -134,64 +120,47 @@ class HyperAttentionConv(HyperAgg):
             raise ValueError("Attention needs the targets' points: pass x=(x_src, x_dst)")
         root = target if self.root_weight else None
         query = self.query(target)
-        keys, separate = _joined(*on_both_sides(self.key, self.key_root, source, root))
-        values, _ = _joined(*on_both_sides(self.value, self.value_root, source, root))
-        rooted = graph.with_roots(separate) if self.root_weight else graph
+        keys, own_keys = on_both_sides(self.key, self.key_root, source, root)
+        values, own_values = on_both_sides(self.value, self.value_root, source, root)
+        roots = () if own_keys is None or own_values is None else (own_keys, own_values)
+        terms = self._edge_bias(graph, edge_attr), self._edge_factor(graph, weight, query)
+        attention = Attention(query, keys, values, roots, self.out_channels, *terms)
+        if self.is_fused and not return_attention_weights:
+            return attend(manifold, graph, attention)
 
-        dtype = values.dtype
-        query, values = lift_for_sum(manifold, query, values, fresh=True)
-        factor = 1 / math.sqrt(self.out_channels)
-        score = sddmm(
-            rooted, query, manifold.map_rows(_scaled_dual, keys, factor, dtype=query.dtype)
-        )
-        alpha = self._attention(graph, rooted, score, weight, edge_attr)
-
+        dtype, felt = values.dtype, None
+        if self.explain:
+            felt = self.explain_message(attention.factor, graph.num_targets)
+        rooted, lifts, alpha = attention_weights(manifold, graph, attention, felt)
         total = (
-            spmm(rooted, values, alpha)
+            spmm(rooted, lifts, alpha)
             if self.is_fused
-            else self._unfused(graph, values, alpha, dtype)
+            else self._unfused(graph, lifts, alpha, dtype)
         )
-        if self.heads > 1:
-            total = manifold.map_rows(_relift, total, cancels=True).sum(1, keepdim=True)
-        out = manifold.normalize(total.squeeze(1), dtype)
-        return (
-            (out, self._explained(graph, rooted, alpha.to(dtype)))
-            if return_attention_weights
-            else out
-        )
+        out = merge_heads(manifold, total, dtype)
+        if return_attention_weights:
+            return out, self._explained(graph, rooted, alpha.to(dtype))
+        return out
 
-    def _attention(
-        self,
-        graph: Graph,
-        rooted: Graph,
-        score: Tensor,
-        weight: Tensor | None,
-        edge_attr: Tensor | None,
-    ) -> Tensor:
-        """Weights for the rooted graph. A centroid ignores their sum, so that need not be 1."""
-        loops = (0, 0, 0, rooted.num_edges - graph.num_edges)
+    def _edge_bias(self, graph: Graph, edge_attr: Tensor | None) -> Tensor | None:
+        """What the edges' features add to their scores."""
         if (edge_attr is None) != (self.lin_edge is None):
             raise ValueError(
                 "Give both 'edge_dim' to the layer and 'edge_attr' to the call, or neither"
             )
-        if edge_attr is not None and self.lin_edge is not None:
-            if len(edge_attr) != graph.num_edges:
-                raise ValueError(
-                    f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges"
-                )
-            features = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
-            score = score + F.pad(self.lin_edge(features), loops)
-        factor = None if weight is None else weight.unsqueeze(1).to(score.dtype)
+        if edge_attr is None or self.lin_edge is None:
+            return None
+        if len(edge_attr) != graph.num_edges:
+            raise ValueError(f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges")
+        return self.lin_edge(edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr)
+
+    def _edge_factor(self, graph: Graph, weight: Tensor | None, like: Tensor) -> Tensor | None:
+        """What multiplies the edges' attention: their weights, and dropout."""
+        factor = None if weight is None else weight.unsqueeze(1).to(like.dtype)
         if self.training and self.attention_dropout.p:
-            kept = self.attention_dropout(score.new_ones(graph.num_edges, self.heads))
-            factor = kept if factor is None else factor * kept
-        if factor is None and not self.explain:
-            return (score - edge_peak(rooted, score)).exp_()
-        felt = factor = score.new_ones(graph.num_edges, 1) if factor is None else factor
-        if self.explain:
-            felt = self.explain_message(factor, graph.num_targets)
-        live = F.pad(felt, loops, value=1.0) != 0
-        return _exp_below_peak(rooted, score, live) * F.pad(factor, loops, value=1.0)
+            kept = self.attention_dropout(like.new_ones(graph.num_edges, self.heads))
+            return kept if factor is None else factor * kept
+        return like.new_ones(graph.num_edges, 1) if factor is None and self.explain else factor
 
     def _unfused(self, graph: Graph, values: Tensor, alpha: Tensor, dtype: torch.dtype) -> Tensor:
         """Only the given edges send messages, so that masks line up with them."""
@@ -208,17 +177,3 @@ class HyperAttentionConv(HyperAgg):
         if self.flow == "target_to_source":
             edge_index = edge_index.flip(0)
         return edge_index, alpha / sums.masked_fill(sums == 0, 1).index_select(0, target)
-
-
-def _exp_below_peak(graph: Graph, score: Tensor, live: Tensor) -> Tensor:
-    """exp(score - each target's highest live score): a removed edge must not underflow the rest."""
-    candidates = torch.where(live, score.detach(), torch.finfo(score.dtype).min)
-    peak = edge_peak(graph, candidates)
-    return (score - peak).clamp(max=_MAX_ABOVE_PEAK).exp()
-
-
-def _joined(source: Tensor, root: Tensor | None) -> tuple[Tensor, bool]:
-    """One table of rows, with the roots after the sources if they differ from them."""
-    if root is None or root is source:
-        return source, False
-    return torch.cat([source, root]), True

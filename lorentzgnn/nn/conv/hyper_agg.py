@@ -8,6 +8,7 @@ from torch_geometric.nn import MessagePassing
 
 from ...manifolds import Manifold, resolve_manifold
 from ...ops import Graph, prepare_graph, spmm
+from ...ops.aggregate import aggregate
 from ...ops.checks import require_weights
 from ...ops.precision import lift_for_sum
 from ...ops.rowwise import working_dtype
@@ -120,17 +121,20 @@ class HyperAgg(MessagePassing):
         """Lift, sum and normalise. ``fresh`` points come straight from a manifold's map."""
         source, target, graph, weight = nodes
         add_own = self.root_weight and not without_root
+        if self.is_fused:
+            root = target if add_own else None
+            return aggregate(self.manifold, graph, source, root, weight, fresh=fresh)
         unused = target is source or not (add_own or self.is_customized)
         points = [source] if target is None or unused else [source, target]
-        lifts = self._lifts(*points, fresh=fresh)
+        lifts = self._lifts(*points)
         own = lifts[-1] if target is source or len(lifts) > 1 else None
         total = self.sum_messages(graph, lifts[0], own, weight, add_own)
         return self.manifold.normalize(total, working_dtype(source))
 
-    def _lifts(self, *points: Tensor, fresh: bool = False, sums: int = 1) -> list[Tensor]:
+    def _lifts(self, *points: Tensor, sums: int = 1) -> list[Tensor]:
         """Lift sets of points, to a dtype that stays exact through so many ``sums`` in a row."""
         if self.is_fused:
-            return lift_for_sum(self.manifold, *points, fresh=fresh, sums=sums)
+            return lift_for_sum(self.manifold, *points, sums=sums)
         if self.is_customized:  # the user's own layers expect their own dtype
             return [self.manifold.lift(x) for x in points]
         return [self.manifold.lift(x, torch.float64) for x in points]

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from ...manifolds import Manifold
+from ...ops.aggregate import aggregate
 from ..merge import HyperResidual
 from .hyper_agg import Points, Size
 from .hyper_conv import HyperConv
@@ -55,5 +56,9 @@ class HyperSAGEConv(HyperConv):
     ) -> Tensor:
         """Map the points, and merge each node with the centroid of its neighbours."""
         nodes = self._map(self.prepare(x, edge_index, edge_weight, size))
-        own, mean = nodes.target, self.centroids(nodes, fresh=True, without_root=True)
+        source, own, graph, weight = nodes
+        if self.is_fused and type(self.merge) is HyperResidual and own is not None:
+            merge = self.merge._as_last_step(own)
+            return aggregate(self.manifold, graph, source, None, weight, fresh=True, then=merge)
+        mean = self.centroids(nodes, fresh=True, without_root=True)
         return mean if self.merge is None or own is None else self.merge(own, mean)

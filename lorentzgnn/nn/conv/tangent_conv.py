@@ -7,10 +7,13 @@ from torch import Tensor
 
 from ...manifolds import Manifold
 from ...ops import Graph, sddmm
+from ...ops.aggregate import aggregate
+from ...ops.sparse import edge_sum
 from ..linear import Activation, TangentLinear
 from .hyper_agg import HyperAgg, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides
 from .tangent_mean import (
+    AT_THE_ORIGIN,
     check_place,
     exp_of_mean,
     exp_of_mean_at,
@@ -86,6 +89,9 @@ class TangentConv(HyperAgg):
         source, target = on_both_sides(self.lin, self.lin_root, source, target, tangent=at_origin)
         if not at_origin:
             return self._mean_at_nodes(graph, source, target, weight)
+        if self.is_fused:
+            root = target if self.root_weight else None
+            return aggregate(self.manifold, graph, source, root, weight, AT_THE_ORIGIN)
         h, own = on_both_sides(partial(with_mass, self.manifold), None, source, target)
         total = self.sum_messages(graph, h, own, weight, self.root_weight)
         return exp_of_mean(self.manifold, total, source.dtype)
@@ -97,15 +103,15 @@ class TangentConv(HyperAgg):
             raise ValueError("at='node' needs the targets' points: pass x=(x_src, x_dst)")
         if not self.is_fused:
             return self._mean_of_logs(graph, source, target, weight)
-        manifold, ends = self.manifold, graph.ends()[1]
+        manifold = self.manifold
         h, own = on_both_sides(partial(manifold.lift, dtype=torch.float64), None, source, target)
         assert own is not None
-        to_origin = (own * manifold.dual(target, torch.float64)).sum(1)
-        sqchord = to_origin.index_select(0, ends) - sddmm(
-            graph, own, manifold.dual(source, h.dtype)
-        )
+        to_origin = (own * manifold.dual(target, torch.float64)).sum(1, keepdim=True)
+        # As a product, whose gradient is summed in a fixed order; that of an index is not.
+        at_edges = sddmm(graph, to_origin, h.new_ones(len(h), 1))
+        sqchord = at_edges - sddmm(graph, own, manifold.dual(source, h.dtype))
         weight = torch.ones_like(sqchord) if weight is None else weight.double()
-        mass = to_origin.new_full(to_origin.shape, self.root_weight).index_add(0, ends, weight)
+        mass = edge_sum(graph, weight) + self.root_weight
         return mean_at_nodes(
             manifold,
             target,

@@ -26,6 +26,9 @@ def _exp_of_mean_at(geometry: Geometry, x: Row, total: Row) -> Row:
     return geometry.boost(_exp_of_mean(geometry, total), x)
 
 
+AT_THE_ORIGIN = _with_mass, _exp_of_mean  # the mean of tangent vectors there, for aggregate
+
+
 def with_mass(manifold: Manifold, v: Tensor) -> Tensor:
     """``[1, v]``: a weighted sum of these carries its total weight along."""
     return manifold.map_rows(_with_mass, v)

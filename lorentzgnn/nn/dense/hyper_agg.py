@@ -1,10 +1,13 @@
 """The centroid of each neighbourhood, under a dense adjacency or an operator."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from ...geometry import Geometry
+from ...geometry.rows import Row
 from ...manifolds import Manifold
 from ...ops.checks import require_weights
 from ...ops.matmul import exact_matmul
@@ -63,15 +66,22 @@ class DenseHyperAgg(ManifoldModule):
         return self._or_origin(x, mask)
 
     def _or_origin(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        if mask is None:
-            return x
-        origin = self.manifold.origin(x.size(-1), dtype=x.dtype, device=x.device)
-        return torch.where(mask.bool().unsqueeze(-1), x, origin)
+        return x if mask is None else self.manifold.map_rows(_or_origin, x, _column(mask))
 
-    def _sum(self, h: Tensor, adj: Tensor | Operator, mask: Tensor | None) -> Tensor:
-        h = h if mask is None else h * mask.bool().unsqueeze(-1)
+    def _mean(
+        self,
+        h: Tensor,
+        adj: Tensor | Operator,
+        mask: Tensor | None,
+        finish: Callable[[Geometry, Row], Row],
+        dtype: torch.dtype,
+    ) -> Tensor:
+        """``finish`` of each neighbourhood's sum of ``h``: a matmul, and then one kernel."""
+        real = None if mask is None else _column(mask)
+        h = h if real is None else h * real
         total = exact_matmul(adj, h) if isinstance(adj, Tensor) else adj @ h.double()
-        return total + h if self.root_weight else total
+        own = h if self.root_weight else None
+        return self.manifold.map_rows(_finish, finish, total, own, real, dtype=dtype, cancels=True)
 
     def _centroids(
         self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None, fresh: bool = False
@@ -80,5 +90,23 @@ class DenseHyperAgg(ManifoldModule):
             (h,) = lift_for_sum(self.manifold, x, fresh=fresh)
         else:
             h = self.manifold.lift(x, torch.float64)
-        out = self.manifold.normalize(self._sum(h, adj, mask), working_dtype(x))
-        return self._or_origin(out, mask)
+        return self._mean(h, adj, mask, _normalize, working_dtype(x))
+
+
+def _column(mask: Tensor) -> Tensor:
+    return mask.bool().float().unsqueeze(-1)
+
+
+def _or_origin(geometry: Geometry, x: Row, real: Row) -> Row:
+    origin = geometry.from_space(torch.full_like(geometry.space(x), 0.0))
+    return torch.where(real > 0.0, x, origin)
+
+
+def _normalize(geometry: Geometry, total: Row) -> Row:
+    return geometry.normalize(total)
+
+
+def _finish(geometry: Geometry, finish: Callable[..., Row], total: Row, own: Row, real: Row) -> Row:
+    """A masked node is left with an empty sum, which stands for the origin."""
+    total = total if own is None else total + own
+    return finish(geometry, total if real is None else torch.where(real > 0.0, total, 0.0))

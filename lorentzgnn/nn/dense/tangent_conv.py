@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...manifolds import Manifold
-from ..conv.tangent_mean import check_place, exp_of_mean, mean_at_nodes, with_mass
+from ..conv.tangent_mean import AT_THE_ORIGIN, check_place, mean_at_nodes, with_mass
 from ..linear import TangentLinear
 from .hyper_agg import DenseHyperAgg, Operator
 
@@ -47,8 +47,7 @@ class DenseTangentConv(DenseHyperAgg):
         manifold, x = self.manifold, self._unpadded(x, adj, mask)
         if self.at == "origin":
             v = self.lin(x, tangent=True)
-            total = self._sum(with_mass(manifold, v), adj, mask)
-            return self._or_origin(exp_of_mean(manifold, total, v.dtype), mask)
+            return self._mean(with_mass(manifold, v), adj, mask, AT_THE_ORIGIN[1], v.dtype)
         if not isinstance(adj, Tensor):
             raise ValueError("at='node' weighs each pair anew, so 'adj' must be a tensor")
         points = self.lin(x)
