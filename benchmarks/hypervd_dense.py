@@ -32,7 +32,7 @@ def dense_logits(
 
     steps = torch.arange(x.size(1), device=x.device)
     gaps = (steps[:, None] - steps).abs().to(x.dtype)
-    padding = (steps >= lengths[:, None])[:, None, :]
+    padding = (steps >= lengths.to(x.device, non_blocking=True)[:, None])[:, None, :]
     cosh = -x @ _flip_time(x).mT
     distance = cosh.clamp_min(1 + torch.finfo(x.dtype).eps).acosh().masked_fill(gaps == 0, 0)
     similarity = F.threshold((-distance).exp(), 0.8, 0)

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from hypervd_dense import dense_logits, dense_loss, pad
-from timing import Work, keep_freed_memory, median_ms
+from timing import Work, keep_freed_memory, median_ms, working_device
 from torch import Tensor
 
 from lorentzgnn.ops import linear
@@ -89,7 +89,8 @@ def floors(model: HyperVD, batches: list[Batch], *, backward: bool) -> dict[str,
 
 def padded(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     assert batch.audio is not None
-    return pad(batch.visual, batch.ptr), pad(batch.audio, batch.ptr), batch.ptr.diff()
+    lengths = batch.ptr.diff()  # on the CPU, or the baseline's loss would wait for the device
+    return pad(batch.visual, batch.ptr), pad(batch.audio, batch.ptr), lengths
 
 
 def training_step(model: HyperVD, footage: Footage, lengths: list[int]) -> dict[str, Work]:
@@ -163,7 +164,7 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--checkpoint", type=Path, help="(default: DATA/hypervd_pretrained.pkl)")
-    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--device", type=working_device, default="cpu")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     args = parser.parse_args()

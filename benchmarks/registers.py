@@ -34,7 +34,6 @@ TARGETS = {
     **{f"sm_{n}": GPUTarget("cuda", n, 32) for n in (75, 80, 90, 120)},
     "gfx942": GPUTarget("hip", "gfx942", 64),
 }
-_ATOMIC = re.compile(r"\b(atom|red)\.|_atomic_")
 _ROUGH = re.compile(r"\b(sqrt\.approx|div\.approx|div\.full|(sqrt|div)\.rn\.ftz)\S*")
 
 
@@ -70,7 +69,7 @@ def compiling_for(target: GPUTarget) -> Iterator[dict[str, Any]]:
         compiled[binary.hash] = binary
 
     triton.runtime.driver.set_active(_Driver(target))
-    backend.warp_size.cache_clear()
+    backend.gpu.cache_clear()
     with (
         patch.object(KernelInterface, "__getitem__", lambda *a: partial(only_compile, *a)),
         patch.object(backend, "obstacle", lambda device: None),
@@ -96,7 +95,8 @@ def usage(binary: Any) -> Usage:
             report, code = subprocess.check_output(command, text=True), binary.asm["ptx"]
         registers, spilled = number("REG:"), number("STACK:") + number("LOCAL:")
     faults = [f"spills {spilled} bytes"] if spilled else []
-    faults += [f"has {match[0]}" for rule in (_ATOMIC, _ROUGH) if (match := rule.search(code))]
+    faults += ["has an atomic operation"] if "tt.atomic" in binary.asm["ttir"] else []
+    faults += [f"has {match[0]}"] if (match := _ROUGH.search(code)) else []
     return Usage(binary.name, registers, spilled, faults)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from timing import describe, keep_freed_memory, median_ms, peak_megabytes
+from timing import describe, keep_freed_memory, median_ms, peak_megabytes, working_device
 from workloads import convs, layers, manifolds
 from workloads.case import Case
 
@@ -93,7 +93,7 @@ def main(argv: list[str] | None = None) -> None:
     )
     parser.add_argument("--data", type=Path, metavar="GRAPHS")
     parser.add_argument("--out", type=Path, help="a new folder for speed.json and speed.png")
-    parser.add_argument("--device", type=torch.device, default="cpu")
+    parser.add_argument("--device", type=working_device, default="cpu")
     parser.add_argument("--only", default="", help="a regular expression for 'group | case'")
     parser.add_argument(
         "--threads", type=int, nargs="+", default=sorted({1, torch.get_num_threads()})

@@ -1,5 +1,6 @@
 """Time and memory of contenders that take turns in one process."""
 
+import argparse
 import ctypes
 import itertools
 import os
@@ -11,9 +12,19 @@ from collections.abc import Callable, Mapping
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from lorentzgnn import BackendError, find_device
+
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
 
 Work = Callable[[], object]
+
+
+def working_device(name: str) -> torch.device:
+    """The type of a ``--device`` argument."""
+    try:
+        return find_device(name)
+    except BackendError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def keep_freed_memory() -> None:

@@ -15,6 +15,7 @@ from torch_geometric.data import Data
 from torch_geometric.datasets import Planetoid
 from torch_geometric.utils import k_hop_subgraph
 
+from lorentzgnn import BackendError, find_device
 from lorentzgnn.models import HyperGNN
 
 LAYERS = 2
@@ -45,7 +46,10 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if "LOCAL_RANK" not in os.environ:
         parser.error("start this script with torchrun")
-    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if args.cuda else "cpu")
+    try:
+        device = find_device(f"cuda:{os.environ['LOCAL_RANK']}" if args.cuda else "cpu")
+    except BackendError as error:
+        parser.error(str(error))
     if args.cuda:
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if args.cuda else "gloo")

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch_geometric.datasets import Planetoid
 
+from lorentzgnn import BackendError, find_device
 from lorentzgnn.models import HyperGNN
 
 
@@ -18,10 +19,14 @@ def main(argv: list[str] | None = None) -> float:
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args(argv)
+    try:
+        device = find_device(args.device)
+    except BackendError as error:
+        parser.error(f"--device: {error}")
     torch.manual_seed(0)
 
     dataset = Planetoid(args.root, args.dataset)
-    data = dataset[0].to(args.device)
+    data = dataset[0].to(device)
     x = data.x.to_sparse()  # bags of words are mostly zeros
     model = HyperGNN(
         dataset.num_features,
@@ -34,7 +39,7 @@ def main(argv: list[str] | None = None) -> float:
         residual=True,
         diffusion_steps=10,
         head="mlr",
-    ).to(args.device)
+    ).to(device)
     matrices = [parameter for parameter in model.parameters() if parameter.dim() > 1]
     others = [parameter for parameter in model.parameters() if parameter.dim() <= 1]
     optimizer = torch.optim.Adam(others, lr=0.01)

@@ -160,7 +160,7 @@ def find_first_fault(model: Module, *args: Any, tol: float = 1e-4, **kwargs: Any
 
 
 def _gives_points(module: Module) -> bool:
-    # A module that is built of other layers is judged by them: it may end in a head.
+    # A model that holds a head may give Euclidean values, so only its layers are checked.
     is_model = any(isinstance(inner, _GIVE_FEATURES) for inner in module.modules())
     return getattr(module, "returns_points", not is_model)
 

@@ -1,7 +1,9 @@
 """Where tests run. ``device`` is each device found, and ``backend`` each back end that it has."""
 
 import os
+import random
 import sys
+from collections import defaultdict
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,9 +20,10 @@ from lorentzgnn import use_backend  # noqa: E402
 from tests.launches import record_launches  # noqa: E402
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-SUITES_ON_EVERY_DEVICE = ("graphs", "manifolds", "nn", "ops")
+SUITES_ON_EVERY_DEVICE = ("backends", "graphs", "manifolds", "nn", "ops")
 BACKENDS = {"cpu": ["llvm", "torch"], **({"cuda": ["torch"]} if HAS_GPU else {})}
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+INTERPRETED_CASES = 12  # of each test, unless its marker says otherwise
 if HAS_TRITON:
     BACKENDS["cpu" if INTERPRETED else "cuda"].append("triton")
 
@@ -39,14 +42,39 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--interpret-all", action="store_true", help="run every case in Triton's interpreter"
+    )
+
+
+def is_sampled(config, backend):
+    """The interpreter takes a hundred times as long as a kernel, so by default it gets a sample."""
+    return backend == "triton" and INTERPRETED and not config.getoption("--interpret-all")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a test's cases on the interpreter, keep a seeded sample."""
+    cases, left_out = defaultdict(list), set()
+    for item in items:
+        if hasattr(item, "callspec") and is_sampled(config, item.callspec.params.get("backend")):
+            cases[item.path, item.originalname].append(item)
+    for (_, name), group in cases.items():
+        marker = group[0].get_closest_marker("interpreted_cases")
+        random.Random(name).shuffle(group)
+        left_out.update(group[marker.args[0] if marker else INTERPRETED_CASES :])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
 def pytest_generate_tests(metafunc):
     marker, names = metafunc.definition.get_closest_marker, metafunc.fixturenames
     devices = ["cpu"] if marker("cpu_only") else list(BACKENDS)
+    if marker("gpu_only"):  # with no device left, pytest skips the test
+        devices.remove("cpu")
     if "backend" in names:
         only = marker("backends")
         places = [(d, b) for d in devices for b in BACKENDS[d] if not only or b in only.args]
-        if INTERPRETED and marker("too_slow_to_interpret"):
-            places = [place for place in places if place[1] != "triton"]
         metafunc.parametrize(("place", "backend"), places, indirect=True)
     elif "device" in names or metafunc.definition.path.parent.name in SUITES_ON_EVERY_DEVICE:
         metafunc.parametrize("place", devices, indirect=True)
@@ -89,9 +117,9 @@ def backend(request, launches):
 
 
 @pytest.fixture
-def sweep(backend):
-    """All of a sweep's values, but only the last in Triton's interpreter, which is very slow."""
-    return lambda *values: values[-1:] if backend == "triton" and INTERPRETED else values
+def sweep(request, backend):
+    """All of a sweep's values, or only the last where the cases are sampled."""
+    return lambda *values: values[-1:] if is_sampled(request.config, backend) else values
 
 
 @pytest.fixture(scope="session")

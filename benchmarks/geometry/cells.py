@@ -32,27 +32,6 @@ class Cell(NamedTuple):
         return {"lorentz": Lorentz, "poincare": Poincare}[self.manifold](curvature)
 
 
-class Target(NamedTuple):
-    """A goal set before the run, and the best figure of another library."""
-
-    task: str
-    dataset: str
-    width: int
-    goal: float | None  # None stands for a third of the Euclidean distortion
-    peer: str = ""
-
-
-TARGETS = [
-    Target("distortion", "balanced-tree", 2, None),
-    Target("distortion", "phylogeny", 2, None),
-    Target("reconstruction", "mammals", 5, 0.95),
-    Target("link", "disease", 16, 0.99, "98.0 (hgcn's MLP, unclipped)"),
-    Target("link", "airport", 16, 0.98, "97.4 (hgcn)"),
-    Target("link", "cora", 16, 0.945, "93.8 (hgcn)"),
-    Target("node", "airport", 16, 0.93, "91.8 (HyboNet)"),
-    Target("node", "cora", 16, 0.825, "81.6 (HyboNet)"),
-]
-
 EMBEDDINGS = [("lorentz", "embedding"), ("euclidean", "embedding")]
 _MAIN_NETWORKS = [
     ("lorentz", "hyper"),
@@ -80,7 +59,12 @@ def _cells(
 
 def full_plan() -> list[Cell]:
     """Every cell, the most telling first."""
-    first = [target[:3] for target in TARGETS]
+    first = [
+        *(("distortion", name, 2) for name in ("balanced-tree", "phylogeny")),
+        ("reconstruction", "mammals", 5),
+        *(("link", name, 16) for name in ("disease", "airport", "cora")),
+        *(("node", name, 16) for name in ("airport", "cora")),
+    ]
     controls = [
         ("distortion", "synthetic-grid", 2),
         ("link", "synthetic-large-grid", 2),

@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         elif args.list:
             done = read_results(args.out or PUBLISHED)
             for cell in _matching(full_plan(), args.only):
-                print(cell, "done" if cell in done else "to do")
+                print(cell, f"done: {format_score(done[cell])}" if cell in done else "to do")
         elif args.repeat:
             _repeat(args.repeat, args.out or PUBLISHED, args.data)
         elif args.edges:

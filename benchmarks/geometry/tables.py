@@ -8,7 +8,7 @@ from statistics import mean
 
 from lorentzgnn_hypervd.io.files import write_atomically
 
-from .cells import TARGETS, Cell, full_plan
+from .cells import Cell, full_plan
 from .comparison import Champion, duels, half_interval
 from .store import Result
 from .tasks import TASKS
@@ -99,21 +99,6 @@ def cell_tables(results: Iterable[Result]) -> str:
     return "\n\n".join(f"### {task_name(task)}\n\n{_table(header, rows[task])}" for task in rows)
 
 
-def targets_table(results: Iterable[Result]) -> str:
-    found = duels(results)
-    rows = []
-    for task, dataset, width, goal, peer in TARGETS:
-        metric, duel = TASKS[task].metric, found.get((task, dataset, width))
-        outcome = "not run"
-        if duel:
-            bar = mean(duel.euclidean.scores) / 3 if goal is None else goal
-            margin = TASKS[task].sign * (mean(duel.hyperbolic.scores) - bar)
-            outcome = "met" if margin >= 0 else f"**missed** by {_number(-margin, metric)}"
-        wanted = "a third of Euclidean" if goal is None else _number(goal, metric)
-        rows.append([task_name(task), dataset, str(width), peer, wanted, outcome])
-    return _table(["Task", "Graph", "Width", "Best other library", "Target", "Outcome"], rows)
-
-
 def update_page(page: Path, results: dict[Cell, Result]) -> None:
     """Rewrite what lies between the page's two markers."""
     plan = full_plan()
@@ -121,16 +106,7 @@ def update_page(page: Path, results: dict[Cell, Result]) -> None:
     status = f"All {len(plan)} cells have run."
     if len(done) < len(plan):
         status = f"{len(done)} of the {len(plan)} cells have run; the others are missing below."
-    sections = [
-        "## Which geometry wins",
-        status,
-        winners_table(done),
-        "## Targets",
-        "The outcome is that of the hyperbolic model above.",
-        targets_table(done),
-        "## Every cell",
-        cell_tables(done),
-    ]
+    sections = ["## Which geometry wins", status, winners_table(done)]
     text, count = _GENERATED_PART.subn(
         lambda _: "\n" + "\n\n".join(sections) + "\n\n", page.read_text(encoding="utf-8")
     )

@@ -26,7 +26,7 @@ def _hypervd(videos: int) -> dict[str, Call]:
     model, rows = HyperVD(), videos * SNIPPETS
     visual, audio = 0.25 * torch.randn(rows, 1024), 0.25 * torch.randn(rows, 128)
     ptr, labels = torch.arange(videos + 1, device="cpu") * SNIPPETS, torch.arange(videos) % 2.0
-    padded = pad(visual, ptr), pad(audio, ptr), ptr.diff().to(visual.device)
+    padded = pad(visual, ptr), pad(audio, ptr), ptr.diff()
 
     def dense() -> torch.Tensor:
         logits = dense_logits(dict(model.named_parameters()), *padded, dropout=0.6)

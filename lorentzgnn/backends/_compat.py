@@ -1,5 +1,6 @@
 """Every use of torch's private names, so that a new release of torch can break one file only."""
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -57,6 +58,12 @@ def edit_count(x: Tensor) -> int | None:
 def uncoalesced_parts(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """The indices and values of a COO matrix, as they are stored."""
     return matrix._indices(), matrix._values()
+
+
+def shared_empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """``torch.empty`` in shared memory: a loader's worker hands it over with no copy."""
+    storage = torch.UntypedStorage._new_shared(dtype.itemsize * math.prod(shape))
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(shape)
 
 
 def constant_under_compile(function: Function) -> Function:

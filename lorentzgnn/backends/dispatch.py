@@ -97,7 +97,8 @@ def choose(primitive: str, *tensors: Tensor | None) -> Backend | None:
             return None
     name = request.name
     backend = llvm if on_cpu and name is None else backend_for(name, first.device)
-    if backend is llvm and is_observed():  # a counter of operations would miss its matmuls
+    # A dispatch mode, such as a FLOP counter, would not see LLVM's matmuls.
+    if backend is llvm and is_observed():
         backend = reference
     return _first_to_take(backend, primitive, tensors)
 

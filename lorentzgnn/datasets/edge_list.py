@@ -86,7 +86,8 @@ def read_edge_list(
 def _rows(text: str, delimiter: str | None) -> list[_Row]:
     if text.startswith("%%MatrixMarket"):
         raise ValueError("a Matrix Market file is not an edge list; read it with scipy.io.mmread")
-    # Among named nodes, a mark that touches a word starts a name, as in a hashtag.
+    # Where nodes have names, a comment mark directly before a word is part of a name, as in a
+    # hashtag.
     numbered = re.search(r"^\s*\d+[\s;,|]+\d", text, re.MULTILINE)
     comment = re.compile(r"\s*[#%]" if numbered else r"\s*[#%](?!\w)")
     lines = {
@@ -121,7 +122,7 @@ def _edge_ends(rows: list[_Row], header: bool | None) -> list[str]:
         if len(row.cells) <= max(columns) or not all(row.cells[i] for i in columns):
             raise ValueError(f"line {row.line} does not name two nodes: {row.cells}")
     ends = [row.cells[i] for row in body for i in columns]
-    # A header, a total or a note would pass for an edge between two nodes that nothing else names.
+    # A header, a total or a note looks like an edge, but between two nodes that no other row names.
     uses = Counter(ends)
     words = {name for name in uses if not _WHOLE_NUMBER.fullmatch(name)}
     if (

@@ -89,7 +89,8 @@ def thinned_grid(rows: int, columns: int, keep: float, *, seed: int = 0) -> Data
     steps = [(nodes[:, :-1], nodes[:, 1:]), (nodes[:-1], nodes[1:])]
     pairs = np.concatenate([np.stack(ends, axis=-1).reshape(-1, 2) for ends in steps])
     pairs = np.random.default_rng(seed).permutation(pairs)
-    # Each edge weighs its place in the shuffle, so the tree's weights name its edges.
+    # Each edge's weight is its position in the shuffle, so the spanning tree's weights tell which
+    # edges it took.
     weights = csr_array((np.arange(1, len(pairs) + 1), tuple(pairs.T)), shape=(num_nodes,) * 2)
     kept = np.zeros(len(pairs), dtype=bool)
     kept[minimum_spanning_tree(weights).data.astype(int) - 1] = True

@@ -45,13 +45,15 @@ class HyperbolicGeometry(Geometry):
     def normalize(self, h: Row) -> Row:
         time, s = head(h), tail(h)
         time = torch.where(time <= 0.0, 1.0, time)
-        # A sum resolves 1 - |s/t|² no finer than float64's last bit, which is radius 18.
+        # 1 - |s/t|² is rounding noise below float64's last bit, which limits a centroid to radius
+        # 18.
         gap = at_least(1.0 - dot(s, s) / (time * time), 2.0**-52)
         return self.from_space(s * (self.R / (time * gap.sqrt())))
 
     def dual(self, y: Row) -> Row:
         s = self.space(y)
-        above_origin = dot(s, s) / (self.time(s) + self.R)  # t - R, which survives a small c
+        # t - R, without the cancellation at small c
+        above_origin = dot(s, s) / (self.time(s) + self.R)
         return prepend(-2.0 * above_origin, 2.0 * s)
 
     def conformal(self, x: Row) -> Row:
@@ -127,7 +129,7 @@ class HyperbolicGeometry(Geometry):
         gx, gy = R + self.time(sx), R + self.time(sy)
         w, ratio = self._chord(sx, sy)
         q = dot(w, w) * ratio
-        two_cosh = (4.0 + self.c * q).sqrt()  # of half the distance
+        two_cosh = (4.0 + self.c * q).sqrt()  # 2 cosh(distance / 2R)
         e, p = w * (ratio.sqrt() / (R * two_cosh)), sx / gx
         cosine = (gx + gy + q / (2.0 * R)) / two_cosh / (gx.sqrt() * gy.sqrt())
 

@@ -15,7 +15,8 @@ from ..manifolds import Manifold
 from ..ops import prepare_graph, sddmm, spmm
 from ..ops.search import close_pairs
 
-LISTED = 32  # a row with fewer similar rows lists them; a more crowded one tries its whole sequence
+# A row with fewer similar rows than this lists them. Any other is compared with its whole sequence.
+LISTED = 32
 
 _PAIRS_AT_ONCE = 1 << 18
 _ENTRIES_KEPT = 1 << 22  # of tiles, for the backward pass; more than that are computed again

@@ -87,7 +87,8 @@ class SimilarityGraph(PackedOperator):
             self._x, flat = x, manifold.to_euclidean(x.detach())
             self._radius = -math.log(threshold) if threshold else math.inf
         self._flat = flat.detach()
-        # Each row's 1, or NaN: no distance to a NaN is small, so it would drop out unseen.
+        # 1 for each row, or NaN if the row has one. The search finds no neighbour for such a row,
+        # so its NaN would otherwise be hidden.
         self._mass = 0 * self._flat.sum(1, keepdim=True) + 1
         self._lists = close_lists(self._flat, self.ptr, self._radius, LISTED)
         self._pairs = self._find_pairs() if self._lists is None else None

@@ -49,6 +49,10 @@ class TemporalGraph(PackedOperator):
             require(not self.bandwidth <= 0, "'bandwidth' must be above 0")
         self._bands: dict[torch.device, tuple[Graph, Tensor]] = {}
 
+    def _follow(self, h: Tensor) -> None:
+        if self.gamma == 1:  # a band's size is read from ptr, which is free on the CPU
+            super()._follow(h)
+
     def _apply(self, h: Tensor) -> Tensor:
         bandwidth = self.bandwidth
         if isinstance(bandwidth, Tensor):
@@ -57,11 +61,11 @@ class TemporalGraph(PackedOperator):
             exp: Any = torch.exp if isinstance(bandwidth, Tensor) else math.exp
             return decaying_sum(h, self.ptr, exp(-1 / bandwidth))
         if h.device not in self._bands:
-            self._bands[h.device] = self._band()
+            self._bands[h.device] = self._band(h.device)
         graph, steps = self._bands[h.device]
         return spmm(graph, h, (-(steps**self.gamma) / bandwidth).exp(), loops=True)
 
-    def _band(self) -> tuple[Graph, Tensor]:
+    def _band(self, device: torch.device) -> tuple[Graph, Tensor]:
         """The pairs of rows whose weight float64 can see, and how many steps lie between them."""
         longest = int(self.lengths.max()) if self.size else 0
         bandwidth = torch.as_tensor(self.bandwidth, dtype=torch.float64)
@@ -73,8 +77,10 @@ class TemporalGraph(PackedOperator):
                 "use gamma=1, which has no limit, a larger gamma or a smaller bandwidth"
             )
         rows = torch.arange(self.size, device=self.ptr.device)
-        ahead = self.for_each_row(self.ptr[1:]) - rows
-        early, step = (torch.arange(1, reach + 1).to(ahead) < ahead[:, None]).nonzero().T
-        late = early + step + 1
+        links = (self.for_each_row(self.ptr[1:]) - rows - 1).clamp(max=reach)  # to later rows
+        count, links = int(links.sum()), links.to(device)
+        early = torch.repeat_interleave(links, output_size=count)
+        step = torch.arange(1, count + 1, device=device) - (links.cumsum(0) - links)[early]
+        late = early + step
         edges = torch.stack([torch.cat([early, late]), torch.cat([late, early])])
-        return prepare_graph(edges, self.size, self.size)[0], (step + 1.0).double().repeat(2)
+        return prepare_graph(edges, self.size, self.size)[0], step.double().repeat(2)

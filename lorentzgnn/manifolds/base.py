@@ -16,7 +16,7 @@ from ..ops.space import in_geometry
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
 
-# Far out, a step on the way to these verbs' values or gradients is too large for float32.
+# Computed in float64: far from the origin, their intermediate values overflow float32.
 _OVERFLOW_FLOAT32 = ("boost", "egrad2rgrad", "inner", "logmap", "norm", "proju", "sqnorm", "transp")
 
 
@@ -49,7 +49,7 @@ class Manifold(geoopt.Manifold):
         super().__init__()
         self._fixed_c, self.is_learnt = c, learnable
         self.log_c = torch.nn.Parameter(torch.tensor(math.log(c))) if learnable else None
-        # It follows .to(), and so gives new points their dtype and device.
+        # A placeholder: .to() converts it, and new points take its dtype and device.
         self.register_buffer("_anchor", torch.zeros(()), persistent=False)
 
     @property

@@ -77,7 +77,9 @@ def delta_hyperbolicity(
     generator = np.random.default_rng(seed)
     lower = upper = 0.0
     for nodes in sorted(map(sorted, nx.biconnected_components(graph)), key=len, reverse=True):
-        if len(nodes) < 4 or len(nodes) / 4 <= lower:  # a ring is the worst block of its size
+        # A block of n nodes has δ ≤ n / 4, which a ring attains, so no smaller block can raise the
+        # bound.
+        if len(nodes) < 4 or len(nodes) / 4 <= lower:
             break
         block = adjacency[nodes][:, nodes]
         bound = np.inf
@@ -118,14 +120,17 @@ def _exhaust(block: csr_array, lower: float, max_quadruples: int) -> tuple[float
     """Bounds from comparing each far-apart pair with the more distant ones."""
     hops = hops_from(block).astype(np.int16)
     neighbours = np.split(block.indices, block.indptr[1:-1])
-    # Some worst quadruple is two pairs whose ends cannot step away from each other.
+    # δ is attained on two far-apart pairs: those where no neighbour of either end is further from
+    # the other end.
     stuck = np.stack([hops[around].max(axis=0) for around in neighbours]) <= hops
     left, right = np.nonzero(np.triu(stuck & stuck.T, 1))
     order = np.argsort(-hops[left, right], kind="stable")
     left, right = left[order], right[order]
     lengths = hops[left, right]
     for count, (a, b, length) in enumerate(zip(left, right, lengths, strict=True)):
-        if length / 2 <= lower:  # δ is at most half of the shorter pair of the largest sum
+        # A quadruple's δ is at most half the length of its shorter pair, and the pairs only get
+        # shorter.
+        if length / 2 <= lower:
             break
         if count * (count + 1) // 2 > max_quadruples:
             return lower, length / 2

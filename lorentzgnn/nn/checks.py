@@ -22,7 +22,8 @@ _checked_on_device: WeakSet[Callable] = WeakSet()
 def _is_no_point(geometry: Geometry, x: Row) -> Row:
     defect, size = geometry.defect(x), dot(x, x)
     wrong = torch.where(defect * defect > _TOLERANCE**2, torch.full_like(size, 1.0), 0.0)
-    return torch.where(size > 0.0, wrong, 0.0)  # padding and NaN are not this mistake
+    # Rows of zeros (padding) and of NaN pass: they do not suggest plain features.
+    return torch.where(size > 0.0, wrong, 0.0)
 
 
 def _may_look(layer: Callable, x: Tensor) -> bool:

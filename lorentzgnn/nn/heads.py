@@ -50,7 +50,8 @@ class HyperClassifier(_Classifier):
     def forward(self, x: Tensor) -> Tensor:
         """Map points ``[..., :]`` to logits ``[..., out_channels]``."""
         check_points(self, self.manifold, x, self.in_channels)
-        manifold = self.manifold  # the product cancels, so it is taken in float64
+        # The inner product's terms nearly cancel, so it is taken in float64.
+        manifold = self.manifold
         classes = manifold.map_rows(_prototype, self.weight, dtype=torch.float64)
         gains = F.linear(manifold.lift(x, torch.float64), classes)
         return manifold.map_rows(_logits, gains, x, self.bias, dtype=working_dtype(x), cancels=True)
@@ -72,7 +73,7 @@ def _plane(geometry: Geometry, z: Row, offset: Row) -> Row:
 
 
 def _steepness(geometry: Geometry, z: Row) -> Row:
-    # With no direction, with_norm leaves z as it is, so a slope of 1 lets zero weights learn.
+    # A zero z gets the slope 1, not 0: otherwise weights that start at zero would get no gradient.
     q = dot(z, z)
     return sqrt0(torch.where(q < 1e-24, 1.0, q))
 

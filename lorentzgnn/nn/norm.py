@@ -91,7 +91,8 @@ class HyperBatchNorm(ManifoldModule):
         check_points(self, manifold, x, self.in_channels)
         center, variance = manifold.from_euclidean(self.running_mean), self.running_var
         if self.training and x.numel():
-            if x.numel() == x.size(-1):  # it would be its own centre, and lose all that it holds
+            # A single point is its own centroid, so normalising would erase it.
+            if x.numel() == x.size(-1):
                 raise ValueError("HyperBatchNorm needs more than one point in 'x' while training")
             running, center = center.detach(), manifold.centroid(x.reshape(-1, x.size(-1)))
             variance = manifold.dist2(center, x).mean()

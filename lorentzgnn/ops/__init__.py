@@ -1,5 +1,6 @@
 """The primitives that layers are made of, with their gradients. Each runs on every back end."""
 
+from ..backends._compat import shared_empty
 from ..geometry import Geometry
 from . import rows as rows
 from .dropout import dropout
@@ -22,5 +23,6 @@ __all__ = [
     "sddmm",
     "segment_top",
     "segment_totals",
+    "shared_empty",
     "spmm",
 ]

@@ -71,7 +71,7 @@ class _Attend(Rule):
     def standing(self, score: Row, edge: list[Row]) -> Row:
         if edge[1] is None:
             return score
-        removed = torch.where(score <= math.inf, LOWEST_SCORE, score)  # a NaN stays one
+        removed = torch.where(score <= math.inf, LOWEST_SCORE, score)  # a NaN score stays NaN
         return torch.where(edge[1] <= 0.0, removed, score)
 
     def message(self, c: Row, received: list[Row], sent: list[Row], edge: list[Row]) -> Row:
@@ -128,7 +128,8 @@ def attention_weights(
         score = score + F.pad(bias, for_roots)
     if factor is None:
         return rooted, values, (score - edge_peak(rooted, score)).exp_()
-    # The peak is that of the live edges, so that a removed one cannot underflow the rest.
+    # Take the peak over edges of nonzero weight only: a masked edge with a high score would make
+    # the others underflow.
     live = F.pad(factor if felt is None else felt, for_roots, value=1.0) != 0
     peak = edge_peak(rooted, torch.where(live, score.detach(), torch.finfo(score.dtype).min))
     alpha = (score - peak).clamp(max=MAX_ABOVE_PEAK).exp()

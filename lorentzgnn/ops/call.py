@@ -61,7 +61,8 @@ class _Recorded(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        # The block of use_backend may have ended, and on a GPU this is another thread.
+        # Restore the forward pass's back end: its use_backend block may have ended, and on a GPU
+        # autograd calls this from another thread.
         before, request.name = request.name, ctx.call.backend.NAME
         try:
             return None, *ctx.call.backward(ctx.saved_tensors, ctx.needs_input_grad[1:], grad)
@@ -78,7 +79,8 @@ def gradients_by_torch(
     """The gradients of ``definition(tensors)``, which torch can differentiate again."""
     again = torch.is_grad_enabled()
     with torch.enable_grad():
-        tensors = [x if x is None else x.view_as(x) for x in tensors]  # one may be passed twice
+        # A view each, so that a tensor that is passed twice gets a gradient for each use.
+        tensors = [x if x is None else x.view_as(x) for x in tensors]
         out = definition(tensors).to(grad.dtype)
     inputs = [x for x, wanted in zip(tensors, needed, strict=True) if wanted]
     if not out.requires_grad:

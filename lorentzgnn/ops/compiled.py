@@ -150,7 +150,7 @@ def _define(name: str, tags: tuple[torch.Tag, ...]) -> Callable[..., list[Tensor
         found = backward(
             ctx.name, ctx.numbers, indices, ctx.sizes, tensors, ctx.needed, results, grads[0]
         )
-        # torch takes an empty list for a list of tensors, and wants one back.
+        # torch treats an empty list argument as a list of tensors, whose gradient is a list too.
         numbers: Any = None if ctx.numbers else []
         sizes: Any = None if ctx.sizes else []
         return None, numbers, [None] * first, sizes, spread_over(ctx.needed, found), None
@@ -162,5 +162,5 @@ def _define(name: str, tags: tuple[torch.Tag, ...]) -> Callable[..., list[Tensor
 
 
 _self_contained = _define("call", ())
-# The cache of graphs holds memory that the compiler's own CUDA graphs would not know of.
+# The graph cache keeps tensors between calls, which Inductor's CUDA graphs do not allow.
 _on_cached_graph = _define("call_on_graph", (torch.Tag.cudagraph_unsafe,))

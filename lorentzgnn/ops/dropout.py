@@ -17,7 +17,8 @@ def dropout(x: Tensor, p: float, training: bool = True, negative_slope: float = 
     if training and 0 < p < 1 and negative_slope >= 0 and (backend := choose("dropout", x)):
         key = int(torch.randint(2**62, ()))
         call = _Dropout(backend, None, key, p, negative_slope)
-        # The output has the input's sign wherever that matters, and the next layer keeps it anyway.
+        # The slope's gradient needs the input's signs. Kept entries of the output have the same
+        # signs, and the next layer saves the output anyway, so this costs no memory.
         call.keeps_output = negative_slope != 1
         return apply(call, x, None)
     x = x if negative_slope == 1 else F.leaky_relu(x, negative_slope)

@@ -61,7 +61,8 @@ class Graph:
         if not self.checked:
             raise ValueError("Only a graph from prepare_graph can be sorted")
         keep = self._may_keep(sort)
-        with torch.inference_mode(False):  # it may serve training later
+        # The cached result may serve training later, which an inference tensor cannot.
+        with torch.inference_mode(False):
             found = sort(*self.ends(transpose), self.num_rows(transpose), keep and self.lasting)
         if keep:
             self._sorted[sort, transpose] = found

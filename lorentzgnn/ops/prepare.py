@@ -113,14 +113,18 @@ def _fingerprint(index: Tensor) -> Hashable:
     if not index.is_cpu:  # reading would stall the device; the back end finds what this misses
         return edit_count(index)
     dense = index.T if index.dim() == 2 and index.stride(0) == 1 else index
-    return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)  # NumPy's writes count too
+    # A hash of the contents also sees writes through NumPy.
+    return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)
 
 
-@never_compiled  # reached when a sparse argument makes the compiler skip a frame
+# The compiler skips a caller that has a sparse argument, and would then try to compile this.
+@never_compiled
 def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool) -> Graph:
     index = parts[-1]
     watcher = choose("refresh", index)
-    if watcher is None and not index.is_cpu:  # nothing would notice an edit that torch misses
+    # Off the CPU, only a back end with a refresh kernel notices an edit that torch's version
+    # counter misses. Without one, nothing may be cached.
+    if watcher is None and not index.is_cpu:
         return _checked(parts, sources, targets, flip, lasting=False)
     views = _cache.setdefault(index.untyped_storage(), {})
     layout = ((p.data_ptr(), p.shape, p.stride(), p.dtype) for p in parts)
@@ -132,7 +136,8 @@ def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: boo
             if is_capturing(index):
                 _captured.setdefault(index.untyped_storage(), set()).add(graph)
         return graph
-    if is_capturing(index):  # then each replay sorts the edges that it finds
+    # Left uncached, the sort is recorded too, so each replay sorts the edges that it finds.
+    if is_capturing(index):
         return _checked(parts, sources, targets, flip, lasting=False)
     with torch.inference_mode(False):
         graph = _checked(parts, sources, targets, flip, lasting=True)
@@ -152,7 +157,9 @@ def _checked(
     for side, (size, role) in enumerate(((sources, "source"), (targets, "target"))):
         in_range = all_below(index[side], size)
         require(
-            bool(in_range) if lasting else in_range,  # one wait buys an error that can be caught
+            # A cached graph is checked once, so it can wait for the device and raise an ordinary
+            # error.
+            bool(in_range) if lasting else in_range,
             f"'edge_index' has a {role} index out of range: there are {size} {role} nodes, "
             "numbered from 0. Check that it belongs to this 'x'; for a bipartite graph, "
             "pass x=(x_src, x_dst)",

@@ -47,7 +47,7 @@ def rowwise(
         if isinstance(a, Tensor):
             tensors.append(a)
             shape = a.shape
-            # A kernel is made for one width, which index() tells torch.compile.
+            # A kernel is made for one width: index() makes torch.compile specialise on it.
             signature.append((a.dtype, operator.index(shape[-1]) if shape else 1))
         elif isinstance(a, float):
             numbers.append(float(a))

@@ -18,7 +18,7 @@ from benchmarks.geometry.networks import Network
 from benchmarks.geometry.space import first_trials
 from benchmarks.geometry.splits import fold_split, link_split, node_split, random_split
 from benchmarks.geometry.store import Result
-from benchmarks.geometry.tables import targets_table, winners_table
+from benchmarks.geometry.tables import winners_table
 from benchmarks.geometry.tasks import load_problems
 from benchmarks.geometry.training import Learner, fit
 from benchmarks.geometry.tuning import Budget, run_cell, tune
@@ -183,7 +183,7 @@ def result(manifold, model, validation, scores):
     return Result(cell, "auc", scores, [validation] * len(scores), 0, 0, [{}], {})
 
 
-def test_the_model_is_chosen_on_validation_and_a_miss_is_called_one():
+def test_the_model_is_chosen_on_validation():
     chosen = result("lorentz", "hyper", 0.9, [0.80, 0.82, 0.84])
     lucky = result("lorentz", "attention", 0.8, [0.99, 0.99, 0.99])
     close = result("euclidean", "gcn", 0.7, [0.83, 0.80, 0.82])
@@ -192,7 +192,6 @@ def test_the_model_is_chosen_on_validation_and_a_miss_is_called_one():
     assert (duel.hyperbolic, duel.winner) == (([chosen.cell], chosen.scores), "tie")
     (duel,) = duels([lucky, chosen, close, better]).values()
     assert duel.winner == "Euclidean"
-    assert "**missed** by 12.5" in targets_table([lucky, chosen, close])
 
 
 def test_one_splits_validation_chooses_no_model_for_another():

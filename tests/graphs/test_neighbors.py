@@ -29,6 +29,7 @@ def as_matrix(edge_index, nodes):
     st.integers(0, 9),
     st.booleans(),
 )
+@pytest.mark.interpreted_cases(2)
 def test_both_searches_equal_brute_force(small_tiles, backend, m, nodes, graphs, k, loop):
     x = m.random_normal(nodes, m.ambient_dim(3), dtype=torch.float64)
     batch = torch.randint(graphs, (nodes,))

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from lorentzgnn import Euclidean, Lorentz, Poincare
 from lorentzgnn.graphs import SimilarityGraph, TemporalGraph, similar_pairs
+from tests.nn.test_torch import OneDevice
 
 PTR = torch.tensor([0, 1, 1, 4, 290, 330])
 SEGMENT = torch.repeat_interleave(PTR.diff())
@@ -25,6 +26,7 @@ def assert_same_with_gradients(got, expected, inputs):
 @pytest.mark.parametrize("m", [Lorentz(0.5), Poincare(), Euclidean()], ids=repr)
 @pytest.mark.parametrize("spread", [0.0, 0.12, 3.0], ids=["frozen", "mixed", "sparse"])
 @pytest.mark.parametrize("kind", ["distance", "cosine"])
+@pytest.mark.interpreted_cases(3)
 def test_similarity_equals_the_dense_softmax(m, spread, kind, backend, device, monkeypatch):
     monkeypatch.setattr(similar_pairs, "_CPU_TILE", (100, 150))
     monkeypatch.setattr(similar_pairs, "_ENTRIES_KEPT", 20_000)
@@ -42,6 +44,7 @@ def test_similarity_equals_the_dense_softmax(m, spread, kind, backend, device, m
     assert_same_with_gradients(got, dense @ h, (v, h))
 
 
+@pytest.mark.backends("llvm", "torch")
 def test_recomputed_tiles_give_the_curvature_its_gradient(monkeypatch, backend):
     m, (v, h) = Lorentz(2.0, learnable=True).double(), 0.05 * torch.randn(2, 330, 3).double()
     kept = SimilarityGraph(m.from_euclidean(v + 1), PTR, m) @ h
@@ -90,6 +93,15 @@ def test_temporal_equals_the_dense_kernel(gamma, backend, device):
     dense = (-(steps**gamma) / bandwidth).exp() * TOGETHER.to(device)
     adj = TemporalGraph(PTR.to(device), bandwidth=bandwidth, gamma=gamma)
     assert_same_with_gradients(adj @ h, dense @ h, (h, bandwidth))
+
+
+@pytest.mark.parametrize("gamma", [1.0, 2.0])
+@pytest.mark.cpu_only
+def test_ptr_and_bandwidth_may_lie_on_another_device_than_the_rows(gamma):
+    with OneDevice():
+        out = TemporalGraph(PTR, bandwidth=2.0, gamma=gamma) @ torch.ones(330, 2, device="meta")
+    learnt = TemporalGraph(PTR, bandwidth=torch.tensor(2.0), gamma=gamma)
+    assert out.is_meta and (learnt @ out).is_meta
 
 
 @pytest.mark.parametrize("ptr", [[1, 4], [0, 5, 4], [0, 3], [0, 9]])

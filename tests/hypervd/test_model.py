@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.hypervd_dense import dense_logits, dense_loss, pad
+from lorentzgnn import use_backend
 from lorentzgnn_hypervd import HyperVD, InputError, mil_loss
 from lorentzgnn_hypervd.models.inputs import changes_over_time, continues
 from lorentzgnn_hypervd.reporting.paper import TABLES
@@ -66,11 +67,13 @@ def pack_crops(entries, names, crops=5):
     return *(torch.tensor(np.concatenate(x), dtype=torch.float32) for x in (visual, audio)), ptr
 
 
-def test_released_weights_give_the_authors_logits_alone_and_packed(released, xd, entries, backend):
+def test_released_weights_give_the_authors_logits_alone_and_packed(released, xd, entries, sweep):
     model, device = released, released.bias.device
     expected = np.load(xd / "hypervd_logits.npz")
     assert len(expected) == len(entries) == 12
-    for names in [*([name] for name in expected), list(expected)]:
+    for names in sweep(
+        *([name] for name in expected), list(expected), [*list(expected)[:2], "two"]
+    ):
         with torch.no_grad():
             logits = model(*(x.to(device) for x in pack_crops(entries, names)))
         assert logits.dtype == torch.float32
@@ -137,6 +140,34 @@ def test_every_variant_trains_all_its_weights_and_keeps_videos_apart(changes, de
     model.eval()
     alone = model(visual[8:], audio[8:], ptr[2:] - 8)
     torch.testing.assert_close(model(visual, audio, ptr)[8:], alone, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.backends("triton")
+@pytest.mark.parametrize(
+    ("changes", "pool", "compiled"),
+    [
+        ({}, "logits", True),
+        ({"learn_curvature": True, "learn_bandwidth": True, "threshold": 0.1}, "scores", False),
+        ({"geometry": "poincare", "similarity": "cosine", "gamma": 0.5}, "logits", False),
+    ],
+    ids=str,
+)
+def test_a_step_on_triton_equals_that_on_torch(changes, pool, compiled, backend, device, launches):
+    model = HyperVD(**SMALL, **changes).to(device, torch.float64).eval()
+    launches.clear()
+    visual, audio, ptr = packed([7, 1, 20], 12, 4)
+    inputs = 0.2 * visual.to(model.bias), 0.2 * audio.to(model.bias), ptr
+    labels = torch.tensor([1, 0, 1], device=device)
+
+    def loss():
+        return mil_loss(model(*inputs), ptr, labels, pool=pool)
+
+    found = (torch.compile(loss, fullgraph=True, backend="aot_eager") if compiled else loss)()
+    assert {"_close_rows", "messages", "_scan", "_top"} <= {name for _, name in launches}
+    with use_backend("torch"):
+        expected = loss()
+    results = ((x, *torch.autograd.grad(x, list(model.parameters()))) for x in (found, expected))
+    torch.testing.assert_close(*results, rtol=1e-7, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,7 @@ OPTIMIZERS = {
 
 @each_manifold
 @pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.interpreted_cases(1)
 def test_geoopt_optimisers_converge_and_resume(m, name):
     start, goal = m.random_normal(2, 5, m.ambient_dim(2))
 

@@ -38,6 +38,7 @@ def run(op, m, a, b, frame):
 
 @pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.interpreted_cases(8)
 def test_first_and_second_derivatives_also_in_c(kind, op, backend, device):
     m = make(kind).to(device, torch.float64)
     rows = torch.randn(3, 2, 3, dtype=torch.float64, device=device)

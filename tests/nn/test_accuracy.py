@@ -67,6 +67,7 @@ def test_neighbourhoods(manifold, path, backend, device):
             assert_accurate(geometry, run(x.to(device)), matrix, exact)
 
 
+@pytest.mark.interpreted_cases(2)
 def test_many_hops(manifold, sweep, device):
     edges, weight = torch.randint(24, (2, 100)), torch.rand(100)
     for hops, radius, spread in product(sweep(1, 50, 10), (*RADII, 2), sweep(0.3, 1e-3)):

@@ -55,6 +55,7 @@ FORMATS = {
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["float32", "float64"])
 @pytest.mark.parametrize("root_weight", [True, False])
+@pytest.mark.interpreted_cases(72)
 def test_equation(kind, manifold, backend, device, root_weight, dtype):
     conv = make_conv(kind, manifold, root_weight=root_weight)
     assert_conv_follows(conv, conv_equation(kind, root_weight=root_weight), device, dtype=dtype)
@@ -81,9 +82,9 @@ def test_options(kind, options, manifold, backend, device):
     assert_conv_follows(conv, conv_equation(kind, **options), device)
 
 
-def test_formats(kind, manifold, backend, device, subtests):
+def test_formats(kind, manifold, sweep, device, subtests):
     conv, edges = make_conv(kind, manifold), EDGES.to(device)
-    for name, convert in FORMATS.items():
+    for name, convert in FORMATS.items() if kind == "agg" else sweep(*FORMATS.items()):
         with subtests.test(name):
 
             def call(x, w, convert=convert):
@@ -260,15 +261,19 @@ def test_second_derivatives(kind, manifold, backend, device):
         assert_follows(conv, run, equation, inputs, device, dtype=torch.float64, points=False)
 
 
-@settings(max_examples=60)
-@given(
-    kind=st.sampled_from(list(CONVS)),
-    name=st.sampled_from(MANIFOLDS),
-    root_weight=st.booleans(),
-    pairs=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=40),
-)
-def test_any_multigraph(backend, device, kind, name, root_weight, pairs):
-    torch.manual_seed(len(pairs))
-    conv = make_conv(kind, make_manifold(name), root_weight=root_weight)
-    edges = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
-    assert_conv_follows(conv, conv_equation(kind, root_weight=root_weight), device, edges, nodes=6)
+def test_any_multigraph(sweep, device):
+    @settings(max_examples=max(sweep(60, 15)))
+    @given(
+        kind=st.sampled_from(list(CONVS)),
+        name=st.sampled_from(MANIFOLDS),
+        root_weight=st.booleans(),
+        pairs=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), max_size=40),
+    )
+    def check(kind, name, root_weight, pairs):
+        torch.manual_seed(len(pairs))
+        conv = make_conv(kind, make_manifold(name), root_weight=root_weight)
+        equation = conv_equation(kind, root_weight=root_weight)
+        edges = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
+        assert_conv_follows(conv, equation, device, edges, nodes=6)
+
+    check()

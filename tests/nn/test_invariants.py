@@ -35,6 +35,7 @@ def assert_sound(layer, inputs):
 
 
 @each_layer
+@pytest.mark.interpreted_cases(6)
 def test_zeros_and_curvatures(name, manifold, sweep, device, subtests):
     inputs = Inputs.draw(device)
     for c in [1.0] if manifold.is_flat else sweep(0.1, 1.0, 10.0):

@@ -102,10 +102,11 @@ def test_func_grad_and_jvp(name, manifold):
 
 
 @each_layer
-def test_autocast(name, manifold, backend, device):
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16], ids=str)
+def test_autocast(name, manifold, half, backend, device):
     layer, inputs = make_layer(name, manifold).to(device), Inputs.draw(device)
     expected = layer(inputs)
-    with torch.autocast(device.type, torch.bfloat16):
+    with torch.autocast(device.type, half):
         out = layer(inputs)
     assert out.dtype == torch.float32
     assert_near(out, expected, 0.05)
@@ -150,6 +151,7 @@ class NoReads(TorchDispatchMode):
 
 @each_layer
 @pytest.mark.backends("torch", "triton")
+@pytest.mark.interpreted_cases(len(LAYERS))
 def test_a_step_on_a_prepared_graph_waits_for_nothing(name, backend):
     layer, inputs = make_layer(name, make_manifold("lorentz")), Inputs.draw()
     expected = step(layer, inputs)
@@ -182,10 +184,28 @@ def test_fake_tensors(kind):
 def test_compile_as_one_graph(names, manifold, compiler, backend, device):
     torch.compiler.reset()
     model, inputs = Stack(names, make_manifold(manifold)).to(device), Inputs.draw(device)
+    compiler = "aot_eager" if backend == "torch" else compiler  # Inductor takes long to start
     compiled = torch.compile(model, fullgraph=True, backend=compiler)
     assert_same_step(step(compiled, inputs), step(model, inputs))
     inputs.edges[1, 0] = 7
     assert_same_step(step(compiled, inputs), step(model, inputs))
+
+
+@pytest.mark.backends("triton")
+def test_one_compiled_graph_serves_other_sizes(backend):
+    torch.compiler.reset()
+    m = Lorentz()
+    first, second = make_conv("sage", m), make_conv("attention", m)
+
+    def model(v, edges):
+        return second(first(m.from_euclidean(v), edges), edges)
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for nodes, stance in ((9, "default"), (14, "fail_on_recompile")):
+        v, edges = features(nodes).requires_grad_(), torch.randint(nodes, (2, 3 * nodes))
+        with torch.compiler.set_stance(stance):
+            outputs = compiled(v, edges), model(v, edges)
+        assert_same_step(*([out, *gradients(out, [v], out.detach().cos())] for out in outputs))
 
 
 @each_layer

@@ -7,6 +7,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 from lorentzgnn import use_backend
+from lorentzgnn.backends.reference import pairwise
 from lorentzgnn.ops import dropout, linear
 from lorentzgnn.ops.matmul import exact_matmul
 from lorentzgnn.ops.pairwise import scaled_cdist
@@ -21,6 +22,23 @@ def test_scaled_cdist(shapes, backend):
     x, y = (torch.rand(shape, dtype=torch.float64) for shape in shapes)
     gaps = x[..., :, None, 1:] - y[..., None, :, 1:]
     assert_close(scaled_cdist(x, y, torch.float64), gaps.norm(dim=-1) * x[..., :1] * y[..., :1].mT)
+
+
+@pytest.mark.backends("torch")
+@pytest.mark.parametrize("entries", [3, 20, 80])
+def test_torchs_cdist_is_never_given_more_than_a_tile(entries, backend, monkeypatch):
+    x, y = torch.rand(3, 5, 4).double(), torch.rand(3, 7, 4).double()
+    whole, sizes, cdist = scaled_cdist(x, y, torch.float32), [], torch.cdist
+
+    def counted(*args, **options):
+        out = cdist(*args, **options)
+        sizes.append(out.numel())
+        return out
+
+    monkeypatch.setattr(torch, "cdist", counted)
+    monkeypatch.setattr(pairwise, "_ENTRIES_AT_ONCE", entries)
+    assert torch.equal(scaled_cdist(x, y, torch.float32), whole)
+    assert max(sizes) <= entries and sum(sizes) == whole.numel()
 
 
 @given(st.lists(st.integers(0, 60), max_size=5), st.sampled_from([2, 20]), st.floats(0.1, 2))

@@ -52,6 +52,17 @@ def test_strides_and_broadcasting(view):
     )
 
 
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.may_launch_nothing  # LLVM leaves float16 to torch
+def test_half_precision_gives_float32_and_gets_its_own_gradient(half):
+    x, seed = (0.3 * torch.randn(9, 20)).to(half).requires_grad_(), torch.randn(9, 20)
+    exact = x.detach().double().requires_grad_()
+    out, grad = with_gradients(rowwise(mixed, 0.7, x, x), x, seed)
+    expected = with_gradients(mixed(0.7, exact, exact), exact, seed.double())
+    assert_close(out, expected[0].float())
+    assert_close(grad, expected[1].to(half), atol=8 * torch.finfo(half).eps, rtol=0)
+
+
 def exp(x):
     return x.exp()
 

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lorentzgnn.ops import Graph, edge_peak, prepare_graph, sddmm, spmm
 
@@ -52,6 +54,23 @@ def test_each_edge_gets_its_targets_peak(backend):
     score = torch.tensor([[1e30, 1], [-2, -3], [-1e4, 0], [-torch.inf, 5], [0, 2]])
     expected = torch.tensor([[1e30, 2], [-2, -3], [-1e4, 5], [-1e4, 5], [1e30, 2]])
     assert torch.equal(edge_peak(graph, score), expected)
+
+
+def test_repeated_edges_count_each_time_and_enter_no_sparse_matrix(backend):
+    """torch requires the columns in a row of a CSR matrix to be distinct."""
+
+    class OnlyDense(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            assert "sparse" not in func.name(), func
+            return func(*args, **(kwargs or {}))
+
+    graph = prepare_graph(torch.tensor([[1, 1, 1, 0, 1], [0, 0, 0, 0, 0]]), 2, 1)[0]
+    x, weight = torch.tensor([[1.0], [10]], requires_grad=True), torch.ones(5, requires_grad=True)
+    with OnlyDense() if backend != "llvm" else nullcontext():
+        out = spmm(graph, x, weight)
+        out.sum().backward()
+    assert (out.item(), x.grad.flatten().tolist()) == (41, [1, 4])
+    assert weight.grad.tolist() == [10, 10, 10, 1, 10]
 
 
 def test_a_hub_rounds_once(backend):

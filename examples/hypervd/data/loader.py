@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, get_worker_info
 
+from lorentzgnn.ops import shared_empty
 from lorentzgnn_hypervd.data.checks import is_small
 from lorentzgnn_hypervd.data.features import Stream
 from lorentzgnn_hypervd.data.video import Video
@@ -79,11 +80,8 @@ class PackedSamples(Dataset):
 def _pack(streams: list[Stream], clips: list[Clip]) -> Tensor:
     lengths = [clip.length for clip in clips]
     shape = sum(lengths), streams[0].width
-    if get_worker_info():  # born in shared memory, it reaches the main process with no copy
-        storage = torch.UntypedStorage._new_shared(4 * shape[0] * shape[1])
-        packed = torch.empty(0, dtype=torch.float32).set_(storage).view(shape)
-    else:
-        packed = torch.empty(shape, dtype=torch.float32)
+    allocate = shared_empty if get_worker_info() else torch.empty
+    packed = allocate(*shape, dtype=torch.float32)
     for stream, clip, target in zip(streams, clips, packed.split(lengths), strict=True):
         with np.errstate(over="ignore"):
             target.numpy()[:] = stream.map()[clip.rows()]

@@ -52,7 +52,7 @@ def read_folder(root: Path, timing: Timing, problems: Problems) -> list[Video]:
 
     visual_folders, audio_folders = _folders(visual), _folders(audio)
     crops = 1 + max((int(part) for files in visual.values() for part in files if part), default=0)
-    if crops == CROPS - 1:  # nobody takes four crops: the fifth is missing throughout
+    if crops == CROPS - 1:  # Four crops throughout mean that the fifth is missing.
         crops = CROPS
 
     videos = []

@@ -87,5 +87,5 @@ def _load_plain_data(path: Path) -> dict[str, Any]:
 
 def _convert_released(released: dict[str, Tensor]) -> dict[str, Tensor]:
     weights = {ours: released[theirs] for ours, theirs in _RELEASED_NAMES.items()}
-    # Their linear layers are convolutions of size 1, and their prototype is a row.
+    # The authors' linear layers are convolutions of size 1, and their prototype is a row.
     return {name: w.squeeze() if w.dim() > 1 else w for name, w in weights.items()}

@@ -117,7 +117,8 @@ class HyperVD(nn.Module):
         if not isinstance(self.manifold, Lorentz):
             outputs = [self.manifold.to_euclidean(x) for x in outputs]
         weights = torch.cat([-self.prototype[:1], self.prototype[1:]]).chunk(len(outputs))
-        with torch.autocast(visual.device.type, enabled=False):  # the terms cancel
+        # The inner product's terms nearly cancel, which half precision cannot bear.
+        with torch.autocast(visual.device.type, enabled=False):
             parts = torch.stack(
                 [self.activation(x) @ w for x, w in zip(outputs, weights, strict=True)]
             )

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from sklearn.manifold import TSNE
 from torch import Tensor
 
-from lorentzgnn import Lorentz, Poincare
+from lorentzgnn import Lorentz, Poincare, use_backend
 from lorentzgnn.viz import cosne, plot_disk
 from lorentzgnn_hypervd.data.loader import Clip, load_batches
 from lorentzgnn_hypervd.data.video import Video
@@ -63,11 +63,12 @@ class SnippetSample:
             # In units of the radius of curvature, every geometry has c = 1.
             curvature = 1.0 if model.manifold.is_flat else float(model.manifold.c.detach())
             vectors = self.features(model).double() * curvature**0.5
-            points = Lorentz().from_euclidean(vectors)
             norms = torch.tanh(vectors.norm(dim=-1) / 2)
-            layout = cosne(Lorentz().cdist(points, points), norms=norms)
-            for color in _COLORS.values():
-                plot_disk(layout[colors == color], Poincare(), color=color, ax=ax)
+            with use_backend(None):  # drawn on the CPU, whichever back end ran the model
+                points = Lorentz().from_euclidean(vectors)
+                layout = cosne(Lorentz().cdist(points, points), norms=norms)
+                for color in _COLORS.values():
+                    plot_disk(layout[colors == color], Poincare(), color=color, ax=ax)
 
         return self._panels(models, title, draw)
 

@@ -63,7 +63,8 @@ def run_experiment(
     if run.result_file.exists():
         return read_json(run.result_file)
 
-    runtime.wait_for_all()  # so that none mistakes our new files for an older run's
+    # Every process looks for an older run before any writes files of this one.
+    runtime.wait_for_all()
     if runtime.is_main:
         for leftover in run.folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()

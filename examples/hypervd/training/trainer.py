@@ -179,7 +179,8 @@ class Trainer:
             targets = torch.tensor(labels, dtype=logits.dtype).to(logits.device, non_blocking=True)
             losses = [mil_loss(z, batch.ptr, targets, q=s.q, pool=s.pool) for z in logits]
             loss = torch.stack(losses).mean()
-            (loss * (shard.weight * runtime.processes)).backward()  # the processes are averaged
+            # Times the number of processes, as DistributedDataParallel averages their gradients.
+            (loss * (shard.weight * runtime.processes)).backward()
         return loss.detach()
 
     def _step(self, epoch: int, loss: Tensor) -> None:

@@ -67,4 +67,6 @@ class Compiled:
             _run_on_team(self._address, buffer, threads, 0)
         else:
             self._run_here(buffer)
-        del args  # only now: torch.compile frees a variable after its last mention
+        # Keeps the tensors alive until the kernel ends: torch.compile frees a variable after its
+        # last use.
+        del args

@@ -189,7 +189,7 @@ class Array:
             value = value.to(F32)
             bits = value.view(I32)
             nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-            value = (value <= float("inf")).select(nearest_even, 0x7FC0)  # a NaN stays one
+            value = (value <= float("inf")).select(nearest_even, 0x7FC0)  # NaN stays NaN
         address = (self + offset).address
         self.kernel.emit.store(value.to(self.element).ir, address, align=self.dtype.itemsize)
 

@@ -159,7 +159,8 @@ def _outer_sums(height: int, width: int) -> Compiled:
 
         def add_tile(top: Value | int, rows: int) -> None:
             source = g + first * height + top
-            share = -(-UNIT_ROWS // height) * rows  # of the next block's rows, to ask for meanwhile
+            # This tile prefetches so many rows of the next block.
+            share = -(-UNIT_ROWS // height) * rows
             coming = first + UNIT_ROWS + top * (share // rows)
             with kernel.loop(coming, coming + share) as k:
                 (x + k * width + group[0][0]).prefetch(len(group) * FLOATS)

@@ -110,7 +110,7 @@ def _sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
             (b + column[slot + LOOK_AHEAD] * stride).prefetch(stride)
             (out + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
             products = list(map(inner_product, own, load(b + column[slot] * stride)))
-            # Summing several heads' registers together shares the shuffles.
+            # Reducing several heads' vectors at once takes fewer shuffles.
             together = min(heads & -heads, products[0].lanes or 1)
             for h in range(0, heads, together):
                 (out + edge[slot] * heads)[h] = sum_lanes(products[h : h + together])

@@ -18,7 +18,8 @@ def scaled_cdist(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
     across = min(columns, _ENTRIES_AT_ONCE)
     down = min(rows, _ENTRIES_AT_ONCE // across)
     steps = _ENTRIES_AT_ONCE // (down * across), down, across
-    out = (x[:1, :1, :1] + y[:1, :1, :1]).new_empty(shape, dtype=dtype)  # batched if either is
+    # Made from both inputs, so that under vmap it is batched if either is.
+    out = (x[:1, :1, :1] + y[:1, :1, :1]).new_empty(shape, dtype=dtype)
     for b, i, j in product(*map(_slices, shape, steps)):
         out[b, i, j] = scaled_cdist(x[b, i], y[b, j], dtype)
     return out

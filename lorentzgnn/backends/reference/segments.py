@@ -17,7 +17,7 @@ def segment_top(x: Tensor, ptr: Tensor, counts: Tensor) -> Tensor:
     counts = torch.minimum(counts, lengths)
     positions = torch.arange(int(lengths.max()), device=x.device)
     is_real = positions < lengths[:, None]
-    # Padding must rank below all that is real, so nothing real is left at minus infinity.
+    # Real entries are raised above -inf, so that padding never ties with one.
     padded = x.new_full(is_real.shape, -torch.inf)
     padded.masked_scatter_(is_real, x.clamp(min=torch.finfo(x.dtype).min))
     places = padded.topk(max(int(counts.max()), 0)).indices + ptr[:-1, None]

@@ -115,7 +115,7 @@ class TracedRow:
     @_once
     def __truediv__(self, other: TracedRow | float) -> TracedRow:
         b = self._coerce(other)
-        if self.width > 1 and b.width == 1:  # one division a row
+        if self.width > 1 and b.width == 1:  # one division for the whole row
             return self * (1.0 / b)
         out = self._map("div", b)
         return out._from((self, lambda g: g / b), (b, lambda g: -(g / b) * out))

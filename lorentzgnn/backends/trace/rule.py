@@ -12,7 +12,8 @@ import torch
 Row = Any  # a tensor, or a TracedRow
 
 LOWEST_SCORE = -sys.float_info.max
-MAX_ABOVE_PEAK = 20.0  # only a removed edge gets there; the cap keeps its gradient finite
+# Only an edge of weight 0 can score above the peak. The cap keeps its gradient finite.
+MAX_ABOVE_PEAK = 20.0
 
 
 class Rule:

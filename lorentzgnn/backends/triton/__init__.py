@@ -11,7 +11,7 @@ from torch.torch_version import TorchVersion
 if TorchVersion(triton.__version__) < "3.6":
     raise ImportError(f"it needs Triton 3.6 or later, and {triton.__version__} is installed")
 
-from .compiler import INTERPRETED, warp_size
+from .compiler import INTERPRETED, gpu
 from .messages import message_gradients, message_outputs, messages
 from .pairwise import scaled_cdist, scaled_edge_distance
 from .refresh import refresh
@@ -56,7 +56,7 @@ def obstacle(device: torch.device) -> str | None:
     if not torch.version.hip and torch.cuda.get_device_capability(device) < (7, 5):
         return "it needs a GPU of compute capability 7.5 or more"
     try:  # Triton builds its launcher with the system's C compiler
-        warp_size()
+        gpu()
     except Exception as error:
         return f"Triton cannot reach the GPU: {error}"
     return None

@@ -52,8 +52,9 @@ def tile_side(count: int, on_gpu: int) -> int:
 
 
 @cache
-def warp_size() -> int:
-    return triton.runtime.driver.active.get_current_target().warp_size
+def gpu() -> Any:
+    """The kind of GPU that Triton compiles for."""
+    return triton.runtime.driver.active.get_current_target()
 
 
 def launch(
@@ -67,6 +68,11 @@ def launch(
             function[(programs,)](*args, **constants)
         return
     with torch.cuda.device_of(like):
+        options = (
+            {} if gpu().backend == "hip" else {"maxnreg": 255}
+        )  # or ptxas spills to fit more programs
+        warps = max(threads // gpu().warp_size, 1)
         # A fused a*b - a*b is not 0, and equal points need it to be. Sums ask for their own fma.
-        warps = max(threads // warp_size(), 1)
-        function[(programs,)](*args, **constants, num_warps=warps, enable_fp_fusion=False)
+        function[(programs,)](
+            *args, **constants, **options, num_warps=warps, enable_fp_fusion=False
+        )

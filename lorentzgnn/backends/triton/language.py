@@ -15,9 +15,11 @@ from .walk import EACH_PIECE, EDGE, PIECE, ROW, SOURCE, TARGET, Form, Walk
 
 Combine = Callable[[Sequence[TracedRow], Sequence[TracedRow]], list[TracedRow]]
 
-_CHUNKS = 8, 4, 2, 1  # of a row that a thread may hold; the first that fits its registers is taken
+# How many chunks of a row a thread may hold. The first that fits its registers is taken.
+_CHUNKS = 8, 4, 2, 1
 _REGISTERS = 128  # of 255, which leaves the compiler room for divisions and addresses
-_THREADS, _THREADS_IN_LOOP = 128, 64  # in a loop, all wait for the row with the most neighbours
+# A program that loops over neighbours is smaller, as all its threads wait for its longest row.
+_THREADS, _THREADS_IN_LOOP = 128, 64
 
 
 def add(a: Sequence[TracedRow], b: Sequence[TracedRow]) -> list[TracedRow]:

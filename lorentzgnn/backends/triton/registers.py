@@ -258,7 +258,7 @@ class Printer:
         for number, line in enumerate(self.lines):
             for name in _VARIABLE.findall(line):
                 span = spans.setdefault(name, [number, number])
-                # What a loop reads from before it lives until the loop ends.
+                # A variable that is set before a loop and read in it lives until the loop ends.
                 span[1] = next((b for a, b in self._loops if span[0] < a <= number < b), number)
         changes = [0] * (len(self.lines) + 1)
         for name, (first, last) in spans.items():

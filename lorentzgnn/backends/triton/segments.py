@@ -25,7 +25,8 @@ def _bounds(
 ) -> None:
     row = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     after = count_up_to(ptr, size, row)
-    # Where the check of ptr is still under way, a wrong one must lead no kernel astray.
+    # On a GPU the check of ptr is asynchronous. Clamping keeps a wrong one from causing reads out
+    # of bounds meanwhile.
     start = tl.maximum(tl.load(ptr + after - 1, after > 0, 0), 0)
     stop = tl.minimum(tl.load(ptr + after, after < size, 0), rows)
     tl.store(bounds + row, start, row < rows)

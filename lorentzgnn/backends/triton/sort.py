@@ -11,14 +11,17 @@ from ..reference import Groups, Lists
 from .compiler import next_power_of_2
 from .walk import Walk
 
-_LEAST_PIECE = 64  # slots; the partial sums then take a thirty-second of edges × width at most
-_ORDER_FROM = 32  # slots in the longest row; below this, the rows of a program differ little
+# Slots in a hub's piece. The partial sums then take at most a thirty-second of edges × width.
+_LEAST_PIECE = 64
+# Rows are ordered by degree only if the longest has this many slots: below that, they differ
+# little.
+_ORDER_FROM = 32
 
 
 def sort_edges(column_of: Tensor, row_of: Tensor, rows: int, lasting: bool) -> Walk:
     """For a ``lasting`` graph this waits for the device once, to learn whether there are hubs."""
     edges = len(row_of)
-    # One buffer, so that a refresh is given one address.
+    # One buffer, as the refresh kernel finds the other two arrays after ptr.
     csr = torch.cat(reference.sort_edges(column_of, row_of, rows, lasting))
     ptr, column, edge = csr.split_with_sizes([rows + 1, edges, edges])
     if not lasting or edges < _ORDER_FROM:

@@ -63,7 +63,8 @@ class HyperAPPNP(HyperAgg):
         (h,) = self._lifts(source, sums=self.K)
         weight = None if weight is None else weight.to(h.dtype)
         degree = spmm(graph, h.new_ones(len(h), 1), weight, loops=True)
-        # In terms of h / √degree a hop needs no new edge weights; normalising undoes the factor.
+        # Diffusing h / √degree needs no normalised edge weights, and the final centroid ignores
+        # that scale.
         h = h * degree.rsqrt()
         restart, share = self.alpha * h, (1 - self.alpha) / degree
         for _ in range(self.K):

@@ -80,7 +80,7 @@ class HyperAttentionConv(HyperAgg):
             bias=bias,
             heads=heads,
         )
-        # Short, unrelated queries and keys: a node then starts by listening to all its neighbours.
+        # Queries and keys start short and random, so that attention starts almost uniform.
         make_probe = partial(make, scale=_PROBE_SCALE, near_identity=False)
         source_channels, target_channels = split_channels(in_channels)
         self.query = make_probe(source_channels if target_channels is None else target_channels)

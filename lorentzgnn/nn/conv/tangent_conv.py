@@ -107,7 +107,8 @@ class TangentConv(HyperAgg):
         h, own = on_both_sides(partial(manifold.lift, dtype=torch.float64), None, source, target)
         assert own is not None
         to_origin = (own * manifold.dual(target, torch.float64)).sum(1, keepdim=True)
-        # As a product, whose gradient is summed in a fixed order; that of an index is not.
+        # to_origin[target], written as a product: the gradient of indexing is summed in no fixed
+        # order.
         at_edges = sddmm(graph, to_origin, h.new_ones(len(h), 1))
         sqchord = at_edges - sddmm(graph, own, manifold.dual(source, h.dtype))
         weight = torch.ones_like(sqchord) if weight is None else weight.double()

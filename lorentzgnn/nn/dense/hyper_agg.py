@@ -79,7 +79,8 @@ class DenseHyperAgg(ManifoldModule):
         """``finish`` of each neighbourhood's sum of ``h``: a matmul, and then one kernel."""
         real = None if mask is None else _column(mask)
         h = h if real is None else h * real
-        total = exact_matmul(adj, h) if isinstance(adj, Tensor) else adj @ h.double()
+        # torch.compile traces an operator's method, but not its @.
+        total = exact_matmul(adj, h) if isinstance(adj, Tensor) else adj.__matmul__(h.double())
         own = h if self.root_weight else None
         return self.manifold.map_rows(_finish, finish, total, own, real, dtype=dtype, cancels=True)
 
