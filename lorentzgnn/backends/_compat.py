@@ -36,9 +36,14 @@ def is_transformed() -> bool:
     return _len_torch_dispatch_stack() > 0 and any(map(_get_dispatch_mode, _TRACING_MODES))
 
 
-def is_observed() -> bool:
-    """True under any dispatch mode, such as one that counts operations."""
-    return _len_torch_dispatch_stack() > 0
+def is_plain_eager() -> bool:
+    """False where :func:`is_transformed`, and under any dispatch mode, such as a FLOP counter."""
+    return not (
+        in_functorch()
+        or forward_ad._current_level >= 0
+        or _is_tracing()
+        or _len_torch_dispatch_stack()
+    )
 
 
 def has_memory(x: Tensor) -> bool:

@@ -19,7 +19,7 @@ from ._compat import (
     constant_under_compile,
     has_memory,
     in_functorch,
-    is_observed,
+    is_plain_eager,
     is_transformed,
 )
 
@@ -85,31 +85,34 @@ def choose(primitive: str, *tensors: Tensor | None) -> Backend | None:
     first: Tensor = tensors[0]  # type: ignore[assignment]
     if is_compiling():
         return _choose_while_compiling(primitive, first.device, tensors)
-    on_cpu = first.is_cpu
-    if not on_cpu:
+    on_cpu, name = first.is_cpu, request.name
+    if on_cpu and (name is None or name == "llvm") and is_plain_eager():
+        backend = llvm
+    elif first.is_meta or is_transformed():
         refuse_without_float64(first.device)
-    if is_transformed() or first.is_meta:
+        return None
+    else:
+        backend = backend_for(name, first.device)
+        if backend is llvm:  # under a dispatch mode, such as a FLOP counter, that it would bypass
+            backend = reference
+    if primitive not in backend.TAKES and primitive not in reference.TAKES:
         return None
     for x in tensors:
         if x is not None and not (
             (x.is_cpu if on_cpu else x.device == first.device) and has_memory(x)
         ):
             return None
-    name = request.name
-    backend = llvm if on_cpu and name is None else backend_for(name, first.device)
-    # A dispatch mode, such as a FLOP counter, would not see LLVM's matmuls.
-    if backend is llvm and is_observed():
-        backend = reference
     return _first_to_take(backend, primitive, tensors)
 
 
 def _first_to_take(
     backend: Backend, primitive: str, tensors: tuple[Tensor | None, ...]
 ) -> Backend | None:
-    takes = backend.TAKES.get(primitive)
-    if takes is not None and takes(*tensors):
-        return backend
-    return None if backend is reference else _first_to_take(reference, primitive, tensors)
+    for candidate in (backend, reference):
+        takes = candidate.TAKES.get(primitive)
+        if takes is not None and takes(*tensors):
+            return candidate
+    return None
 
 
 def _choose_while_compiling(

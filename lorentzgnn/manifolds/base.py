@@ -92,8 +92,9 @@ class Manifold(geoopt.Manifold):
         return self.map_rows(name, *rows, dtype=dtype, cancels=name in _OVERFLOW_FLOAT32)
 
     def _check_widths(self, name: str, *rows: Tensor) -> None:
+        width = rows[0].shape[-1] if rows[0].dim() else 0
         for x in rows:
-            if x.dim() == 0 or x.shape[-1] != rows[0].shape[-1] or x.shape[-1] <= self.time_dims:
+            if width <= self.time_dims or x.dim() == 0 or x.shape[-1] != width:
                 raise ValueError(
                     f"{type(self).__name__}.{name} needs the same last dimension, of at least "
                     f"{self.ambient_dim(1)}, in all arguments, but got shapes "

@@ -38,21 +38,22 @@ def _may_look(layer: Callable, x: Tensor) -> bool:
 
 def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int = -1) -> None:
     """Refuse what is not a set of points of this width. Values are judged on a few rows."""
-    name = layer.__name__ if isinstance(layer, FunctionType) else type(layer).__name__
+    name = layer.__name__ if type(layer) is FunctionType else type(layer).__name__
     if not isinstance(x, Tensor) or x.layout != torch.strided or not x.is_floating_point():
         raise ValueError(f"{name} takes points, as a dense floating-point tensor. {_CURE}")
-    if x.dim() == 0 or x.size(-1) <= manifold.time_dims:
+    width = x.shape[-1] if x.dim() else 0
+    if width <= manifold.time_dims:
         raise ValueError(f"{name} got shape {list(x.shape)}, too narrow for {manifold}. {_CURE}")
-    if channels > 0 and x.size(-1) != manifold.ambient_dim(channels):
+    if channels > 0 and width != manifold.ambient_dim(channels):
         raise ValueError(
             f"{name} expects points of width {channels}, which on {manifold} have "
-            f"{manifold.ambient_dim(channels)} coordinates, but got {x.size(-1)}. {_CURE}; "
+            f"{manifold.ambient_dim(channels)} coordinates, but got {width}. {_CURE}; "
             "give in_channels as a pair if sources and targets differ in width"
         )
     if manifold.is_flat or not _may_look(layer, x) or not x.numel():
         return
-    rows = x.detach() if x.dim() == 2 else x.detach().reshape(-1, x.size(-1))
-    sample = rows[:: -(-rows.size(0) // _SAMPLED_ROWS)].contiguous()
+    rows = x if x.dim() == 2 else x.detach().reshape(-1, width)
+    sample = rows.detach()[:: -(-rows.shape[0] // _SAMPLED_ROWS)]
     if [1.0] in manifold.map_rows(_is_no_point, sample).tolist():
         raise ValueError(f"{name} got rows that are not points on {manifold}. {_CURE}")
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..backends._compat import assert_async, has_memory, is_observed, is_transformed
+from ..backends._compat import assert_async, has_memory, is_plain_eager, is_transformed
 
 
 class OutOfRange(IndexError, ValueError):
@@ -17,7 +17,7 @@ def is_concrete(x: Tensor) -> bool:
 
 def can_read(x: Tensor) -> bool:
     """True if Python can look at the values of ``x`` at no cost, and unseen."""
-    return x.is_cpu and is_concrete(x) and not is_observed()
+    return x.is_cpu and not torch.compiler.is_compiling() and is_plain_eager() and has_memory(x)
 
 
 def is_capturing(x: Tensor) -> bool:

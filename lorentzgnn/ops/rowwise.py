@@ -112,18 +112,20 @@ def _from_settings(backend: Backend, _: None, key: Any, width: int, *numbers: fl
 def _batch_shape(tensors: Tensors) -> tuple[int, ...]:
     batch = None
     for x in tensors:
-        shape = x.shape
-        if len(shape) > 1:
-            leading = shape[:-1]
-            batch = leading if batch in (None, leading) else torch.broadcast_shapes(batch, leading)
+        if x.dim() > 1:
+            own = tuple(x.shape)[:-1]  # slicing a torch.Size is slower
+            batch = own if batch is None or batch == own else torch.broadcast_shapes(batch, own)
     return batch or ()
 
 
 def _as_rows(x: Tensor, width: int, batch: tuple[int, ...], count: int) -> tuple[Tensor, int]:
     """A tensor whose rows lie one stride apart, and that stride; 0 repeats a single row."""
     size = x.numel()
-    if size == count * width and x.is_contiguous():
-        return x, width
+    if size == count * width:
+        if x.is_contiguous():
+            return x, width
+        if x.dim() == 2 and x.stride(1) == 1:
+            return x, x.stride(0)
     if size == width:
         return x.contiguous(), 0
     x = x.expand(*batch, width).reshape(-1, width)
@@ -149,17 +151,15 @@ class _RowCall(Call):
 
     def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
         plan, batch = self.plan, _batch_shape(tensors)
-        count, out = (
-            math.prod(batch),
-            self.backend.empty((*batch, plan.width), tensors[0], plan.dtype),
-        )
+        count = math.prod(batch)
+        out = self.backend.empty((*batch, plan.width), tensors[0], plan.dtype)
         plan.forward(count, [*self._inputs(tensors, batch, count), out])
         return (out,)
 
     def backward(self, saved: Tensors, needed: Sequence[bool], grad: Tensor) -> Tensors:
         if not self.is_first_order(grad):
             return gradients_by_torch(self._definition, saved, needed, grad)
-        plan, batch = self.plan, grad.shape[:-1]
+        plan, batch = self.plan, tuple(grad.shape)[:-1]
         count = math.prod(batch)
         grads = [  # autograd sums them over broadcast dimensions
             self.backend.empty((*batch, width), x)

@@ -52,7 +52,7 @@ def spmm(
             expected = [graph.num_edges, *x.shape[1:-1]]
             raise ValueError(f"Expected edge weights of shape {expected}, got {list(weight.shape)}")
         check_device(graph, weight)
-        weight = weight.to(x.dtype)
+        weight = weight if weight.dtype == x.dtype else weight.to(x.dtype)
     backend = choose("sparse", x, weight)
     if backend is None:
         return reference.gathered_spmm(graph, x, weight, loops, transpose)

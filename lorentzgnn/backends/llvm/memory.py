@@ -16,7 +16,7 @@ _madvise = ctypes.CDLL(None).madvise if sys.platform == "linux" else None
 
 def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """``torch.empty``, on huge pages: faulting in small ones can outlast the kernel itself."""
-    out = torch.empty(shape, dtype=dtype or like.dtype, device=_CPU)
+    out = torch.empty(*shape, dtype=dtype or like.dtype, device=_CPU)
     if _madvise is not None and out.nbytes >= _HUGE_FROM:
         skipped = -out.data_ptr() % mmap.PAGESIZE
         start, size = out.data_ptr() + skipped, out.nbytes - skipped
