@@ -2,14 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint docs gpu
+.PHONY: demo test lint docs gpu interpret scatter
 
 demo: $(VENV)/.library
 	$(BIN)/hypervd demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+interpret: $(VENV)/.dev
+	TRITON_INTERPRET=1 $(PYTEST) --interpret-all
+
+scatter:
+	$(MAKE) VENV=$(VENV)-scatter $(VENV)-scatter/.scatter test
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -25,6 +32,7 @@ docs: $(VENV)/.dev
 gpu: $(VENV)/.dev
 	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'this torch sees no GPU'"
 	$(BIN)/pytest
+	$(BIN)/python benchmarks/launches.py --device cuda
 	$(BIN)/python benchmarks/speed.py --device cuda --threads 1 $(if $(GRAPHS),--data "$(GRAPHS)") \
 		--out results/speed-cuda-$$(date +%Y%m%d-%H%M%S)
 	$(if $(XD),$(BIN)/python benchmarks/hypervd_speed.py "$(XD)" --device cuda)
@@ -37,4 +45,9 @@ $(VENV)/.library: setup.cfg
 
 $(VENV)/.dev: $(VENV)/.library
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/.scatter: $(VENV)/.dev
+	$(BIN)/pip install --quiet --upgrade setuptools wheel
+	$(BIN)/pip install --quiet --no-build-isolation --editable ".[scatter]"
 	touch $@

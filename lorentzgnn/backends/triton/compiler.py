@@ -68,9 +68,8 @@ def launch(
             function[(programs,)](*args, **constants)
         return
     with torch.cuda.device_of(like):
-        options = (
-            {} if gpu().backend == "hip" else {"maxnreg": 255}
-        )  # or ptxas spills to fit more programs
+        # Without a stated limit, ptxas may spill in order to fit more programs at once.
+        options = {} if gpu().backend == "hip" else {"maxnreg": 255}
         warps = max(threads // gpu().warp_size, 1)
         # A fused a*b - a*b is not 0, and equal points need it to be. Sums ask for their own fma.
         function[(programs,)](
