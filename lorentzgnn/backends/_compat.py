@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
+    _DisableFuncTorch,
     _get_dispatch_mode,
     _has_storage,
     _is_tracing,
@@ -31,7 +33,12 @@ _TRACING_MODES = tuple(_TorchDispatchModeKey.__members__.values())
 
 def is_transformed() -> bool:
     """True if torch must see each operation: under ``torch.func``, forward-mode AD or a tracer."""
-    if in_functorch() or forward_ad._current_level >= 0 or _is_tracing():
+    return in_functorch() or forward_ad._current_level >= 0 or is_traced()
+
+
+def is_traced() -> bool:
+    """True while operations are recorded, perhaps on tensors that have no values."""
+    if _is_tracing():
         return True
     return _len_torch_dispatch_stack() > 0 and any(map(_get_dispatch_mode, _TRACING_MODES))
 
@@ -53,6 +60,18 @@ def has_memory(x: Tensor) -> bool:
         and type(x).__torch_dispatch__ is _PLAIN_DISPATCH
         and not (x._is_zerotensor() or x.is_neg())
     )
+
+
+def as_array(x: Tensor) -> np.ndarray:
+    """The values of ``x``, under ``torch.func`` too, where ``vmap`` adds a dimension to them."""
+    with _DisableFuncTorch():
+        x = torch.func.debug_unwrap(x).detach()
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """True if something would notice that ``module`` was not called."""
+    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
 
 
 def edit_count(x: Tensor) -> int | None:

@@ -87,7 +87,7 @@ def choose(primitive: str, *tensors: Tensor | None) -> Backend | None:
         return _choose_while_compiling(primitive, first.device, tensors)
     on_cpu, name = first.is_cpu, request.name
     if on_cpu and (name is None or name == "llvm") and is_plain_eager():
-        backend = llvm
+        backend: Backend = llvm
     elif first.is_meta or is_transformed():
         refuse_without_float64(first.device)
         return None

@@ -14,6 +14,7 @@ from ..geometry.rows import Row
 from .checks import OutOfRange, all_below, require
 from .graph import Graph
 from .messages import fusing_backend, pass_messages
+from .numbers import as_size
 from .precision import lift_for_sum
 from .rowwise import working_dtype
 from .space import GeometryFormula, Space, in_geometry
@@ -95,6 +96,7 @@ def pool(space: Space, x: Tensor, index: Tensor, size: int | None, dim: int) -> 
         )
     if size is None:
         size = int(index.max()) + 1 if index.numel() else 0
+    size = as_size("size", size)
     rows = x.movedim(dim, 0) if x.dim() > 2 else x
     if x.device == index.device and (backend := fusing_backend(space, rows)):
         require(all_below(index, size), f"A group is out of range: there are {size}", OutOfRange)

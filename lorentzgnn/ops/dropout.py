@@ -8,10 +8,12 @@ from torch import Tensor
 
 from ..backends.dispatch import choose
 from .call import Call, Tensors, apply
+from .numbers import as_float
 
 
 def dropout(x: Tensor, p: float, training: bool = True, negative_slope: float = 1.0) -> Tensor:
     """``F.dropout(F.leaky_relu(x, negative_slope), p, training)``, seeded by torch's generator."""
+    p, negative_slope = as_float("p", p), as_float("negative_slope", negative_slope)
     if not 0 <= p <= 1:
         raise ValueError(f"A dropout probability must be between 0 and 1, not {p}")
     if training and 0 < p < 1 and negative_slope >= 0 and (backend := choose("dropout", x)):

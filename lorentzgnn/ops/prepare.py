@@ -11,6 +11,7 @@ from ..backends._compat import edit_count, never_compiled, uncoalesced_parts
 from ..backends.dispatch import choose
 from .checks import OutOfRange, all_below, is_capturing, is_concrete, require
 from .graph import Graph, WatchedGraph
+from .numbers import as_size
 
 MAX_SIZE = 2**31 - 64  # nodes or edges: indices are kept in 32 bits
 _VIEWS_KEPT = 4  # for one storage, so that slices of a long edge list do not pile up
@@ -37,6 +38,7 @@ def prepare_graph(
         raise TypeError(
             f"'edge_index' must be a tensor or a torch.sparse matrix, not {type(adj).__name__}"
         )
+    num_sources, num_targets = as_size("size", num_sources), as_size("size", num_targets)
     if adj.layout == torch.strided:
         parts, values = (_plain_edge_index(adj),), None
     else:
@@ -49,6 +51,8 @@ def prepare_graph(
                 f"'adj_t' has shape {list(adj.shape)}, but there are {num_targets} target and "
                 f"{num_sources} source nodes; it must be [targets, sources]"
             )
+        if adj.dense_dim():
+            raise ValueError("'adj_t' must be sparse in both dimensions")
         parts, values = sparse_parts(adj)  # type: ignore[assignment]
         flip = adj.layout != torch.sparse_csc
     if not all(map(is_concrete, parts)):
@@ -60,7 +64,7 @@ def trusted(graph: Graph) -> Graph:
     """``graph``, checked. Compiled code makes unchecked ones, and may fall back to eager mode."""
     if graph.checked:
         return graph
-    return _remembered((graph.edge_index,), graph.num_sources, graph.num_targets, False)
+    return prepare_graph(graph.edge_index, graph.num_sources, graph.num_targets)[0]
 
 
 def sparse_parts(matrix: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:

@@ -6,16 +6,19 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..backends._compat import constant_under_compile
 from ..backends.dispatch import Backend, choose, load
 from ..backends.trace import RowFormula, Signature
+from ..backends.trace.formula import is_tensor
 from .call import Call, Tensors, apply, gradients_by_torch, spread_over
 from .compiled import run
 
 Formula = Callable[..., Any]
+_REALS = float, np.floating
 
 
 def working_dtype(*args: Any) -> torch.dtype:
@@ -32,11 +35,14 @@ def rowwise(
     """Return ``formula(*args)``, computed in float32 or better.
 
     A formula sees rows ``[..., width]`` and columns ``[..., 1]``, whose leading dimensions
-    broadcast. It may use arithmetic, ``<``, ``<=``, ``>``, ``>=``, ``** ±0.5``, ``sqrt``, ``exp``,
-    ``log``, ``sigmoid``, ``detach``, ``torch.where``, and the verbs of :mod:`lorentzgnn.ops.rows`.
+    broadcast. It may use arithmetic, the powers 2 and ±0.5, the methods ``sqrt``, ``exp``,
+    ``expm1``, ``log``, ``sinh``, ``asinh``, ``sigmoid`` and ``detach``, ``torch.where`` on a
+    comparison, and the verbs of :mod:`lorentzgnn.ops.rows`. A kernel then gives what torch gives,
+    at NaN, infinity and zero too. Anything else is refused when the formula is traced.
 
     Args:
-        formula: A function that lives as long as the program: kernels are cached by it.
+        formula: A function that lives as long as the program: kernels are cached by it. It is
+            traced once, so whatever may change must be among its arguments.
         *args: Tensors, Python floats, and hashable constants (a kernel is made for each value).
         dtype: Of the result. By default that of the widest argument, and at least float32.
         cancels: The formula needs float64 inside. LLVM's kernels always have that.
@@ -49,11 +55,13 @@ def rowwise(
             shape = a.shape
             # A kernel is made for one width: index() makes torch.compile specialise on it.
             signature.append((a.dtype, operator.index(shape[-1]) if shape else 1))
-        elif isinstance(a, float):
+        elif isinstance(a, _REALS):
             numbers.append(float(a))
             signature.append(float)
         else:
             signature.append(a)
+    if not tensors:
+        raise ValueError("A row formula needs at least one tensor among its arguments")
     backend = choose("rows", *tensors)
     dtype = dtype or working_dtype(*tensors)
     if backend is not None and backend.ALWAYS_DOUBLE:
@@ -71,7 +79,10 @@ def rowwise(
 
 
 def _with_torch(formula: Formula, args: Sequence[Any], dtype: torch.dtype) -> Tensor:
-    return formula(*(a.to(dtype) if isinstance(a, Tensor) else a for a in args))
+    out = formula(*(a.to(dtype) if isinstance(a, Tensor) else a for a in args))
+    # As in a kernel, an argument that the formula ignores still broadcasts the result.
+    shape = *_batch_shape([a for a in args if isinstance(a, Tensor)]), *(out.shape[-1:] or (1,))
+    return out if out.shape == shape else out.expand(shape).contiguous()
 
 
 class _Plan:
@@ -91,7 +102,7 @@ class _Plan:
 def _plan(
     backend: Backend, formula: Formula, signature: Signature, dtype: torch.dtype, double: bool
 ) -> _Plan | None:
-    rows = [(dtype, 1), *(entry for entry in signature if isinstance(entry, tuple))]
+    rows = [(dtype, 1), *(entry for entry in signature if is_tensor(entry))]
     if not all(kind in backend.ROW_DTYPES and 0 < n <= backend.MAX_WIDTH for kind, n in rows):
         return None
     return _Plan(backend, formula, signature, RowFormula(formula, signature, dtype, double))
@@ -173,7 +184,7 @@ class _RowCall(Call):
     def _definition(self, tensors: Tensors) -> Tensor:
         rows, numbers = iter(tensors), iter(self.numbers)
         args = [
-            next(rows) if isinstance(entry, tuple) else next(numbers) if entry is float else entry
+            next(rows) if is_tensor(entry) else next(numbers) if entry is float else entry
             for entry in self.plan.signature
         ]
         return _with_torch(self.plan.formula, args, torch.float64)

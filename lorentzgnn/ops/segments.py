@@ -10,6 +10,7 @@ from ..backends.dispatch import choose
 from .call import Call, Tensors
 from .checks import can_read, require
 from .compiled import run
+from .numbers import as_size
 from .scan import decaying_sum
 
 
@@ -23,6 +24,7 @@ def checked_ptr(ptr: Tensor, rows: int, device: torch.device, *, least: int = 0)
         least: The fewest rows that a segment may have.
     """
     require_integers(ptr)
+    rows, least = as_size("rows", rows), as_size("least", least)
     ptr = ptr.to(torch.int64, copy=True)
     rising = ((ptr[0] == 0) & (ptr[-1] == rows)) & (ptr.diff() >= least).all()
     message = "The bounds in 'ptr' do not fit the rows: ptr must rise from 0 to their number"
@@ -45,6 +47,8 @@ def segment_totals(x: Tensor, ptr: Tensor) -> Tensor:
     """
     if x.dim() != 2:
         raise ValueError(f"'x' must be [rows, width], not {list(x.shape)}")
+    require_integers(ptr)
+    ptr = ptr.long()
     if choose("segment_totals", x, ptr) is None:
         return reference.segment_totals(x, ptr)
     return decaying_sum(x, ptr, 1.0)  # a GPU's index_add has no fixed order

@@ -14,7 +14,6 @@ ENTRY = "kernel"
 HEADER = "qqq"  # what every kernel receives first: the next free row, the rows, the rows in a task
 TASK_COST = 1 << 15  # in numbers touched; a smaller task does not repay waking a thread
 
-_NUMBERS = (int, float)
 _lock = threading.Lock()  # LLVM's global context is not thread-safe
 
 # torch's OpenMP threads spin for a while after each op, so a pool of ours would fight them.
@@ -33,9 +32,10 @@ def _host() -> llvm.TargetMachine:
 
 
 class Compiled:
-    """A kernel in machine code. It checks nothing: callers vouch for shapes and indices."""
+    """A kernel in machine code. It checks its arguments' types; callers vouch for their shapes."""
 
-    def __init__(self, module: ir.Module, signature: str) -> None:
+    def __init__(self, module: ir.Module, signature: str, dtypes: dict[int, torch.dtype]) -> None:
+        """``signature`` is in the format of ``struct``, and ``dtypes`` has the arrays' places."""
         with _lock:
             machine = _host()
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -50,14 +50,20 @@ class Compiled:
             self._address = self._engine.get_function_address(ENTRY)
         self._run_here = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._address)
         self._arguments = struct.Struct(HEADER + signature)
+        self._arrays = tuple(dtypes.items())
         self._buffer = ctypes.c_char * self._arguments.size
 
     def __call__(self, rows: int, row_cost: int, *args: Any) -> None:
         """Run over ``rows`` rows, on several threads if ``row_cost`` makes that worthwhile.
 
-        The arguments are tensors, ``None`` for an unused one, and Python's own ints and floats.
+        The arguments are numbers, tensors, and ``None`` for a tensor that is not used.
         """
-        values = [a if type(a) in _NUMBERS else 0 if a is None else a.data_ptr() for a in args]
+        values = list(args)
+        for place, dtype in self._arrays:
+            x = args[place]
+            if x is not None and not (x.dtype is dtype and x.is_cpu):
+                raise TypeError(f"A kernel expects {dtype} on the CPU, not {x.dtype} on {x.device}")
+            values[place] = 0 if x is None else x.data_ptr()
         task = TASK_COST // max(row_cost, 1)
         task = (task | 7) + 1 if task else 1  # cheap rows go in whole blocks of up to 8
         threads = min(torch.get_num_threads(), rows // task) if rows > task else 1

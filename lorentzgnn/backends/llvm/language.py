@@ -45,6 +45,8 @@ def _comparison(symbol: str) -> Callable[..., Value]:
     def apply(self: Value, other: Value | float) -> Value:
         emit = self.kernel.emit
         compare = emit.fcmp_ordered if self.is_real else emit.icmp_signed
+        if self.is_real and symbol == "!=":  # the one comparison that holds for a NaN
+            compare = emit.fcmp_unordered
         return self.wrap(compare(symbol, self.ir, self.like(other).ir))
 
     return apply
@@ -66,6 +68,7 @@ class Value:
     __and__, __xor__ = _operator("", "and_"), _operator("", "xor")
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    equals, differs = map(_comparison, ("==", "!="))
     # Only sums may fuse with a product. A fused a*b - a*b is not 0, and equal points need it to be.
     accumulate = _operator("fadd", "add", ("contract",))
 
@@ -229,6 +232,7 @@ class Kernel:
         self._function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), [POINTER]), ENTRY)
         self.emit = ir.IRBuilder(self._function.append_basic_block())
         self._signature = ""
+        self._dtypes: dict[int, torch.dtype] = {}
         self._block = Array(self, self._function.args[0], torch.int64)
         self.count = self._block[1]
 
@@ -238,6 +242,7 @@ class Kernel:
         return self.emit.load(slot.address, typ=kind)
 
     def array(self, dtype: torch.dtype) -> Array:
+        self._dtypes[len(self._signature)] = dtype
         return Array(self, self._argument("Q", POINTER), dtype)
 
     def scratch(self, count: int) -> Array:
@@ -308,4 +313,4 @@ class Kernel:
 
     def compile(self) -> Compiled:
         self.emit.ret_void()
-        return Compiled(self._module, self._signature)
+        return Compiled(self._module, self._signature, self._dtypes)

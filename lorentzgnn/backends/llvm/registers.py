@@ -17,6 +17,8 @@ _FOR_EACH_COORDINATE: dict[str, Callable[..., Value]] = {
     "lt": Value.__lt__,
     "le": Value.__le__,
     "gt": Value.__gt__,
+    "eq": Value.equals,
+    "ne": Value.differs,
     "accumulate": Value.accumulate,
     "where": Value.select,
     "sqrt": lambda x: x.intrinsic("sqrt"),

@@ -1,7 +1,8 @@
 """A formula's record and its gradient, from which both compilers write their kernels."""
 
 from .formula import RowFormula, Rows, Signature
-from .row import TracedRow, gradients, in_order
+from .record import gradients, in_order
+from .row import TracedRow
 from .rule import LOWEST_SCORE, MAX_ABOVE_PEAK, Exchange, Rule
 
 __all__ = [

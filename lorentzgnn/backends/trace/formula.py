@@ -2,14 +2,20 @@
 
 from collections.abc import Callable, Hashable
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import torch
 
-from .row import TracedRow, gradients
+from .record import gradients
+from .row import TracedRow
 
 # One entry an argument: (dtype, width) of a tensor, ``float`` for a number, or a constant itself.
 Signature = tuple[Hashable, ...]
+
+
+def is_tensor(entry: Any) -> TypeGuard[tuple[torch.dtype, int]]:
+    """Whether this entry of a signature stands for a tensor."""
+    return isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], torch.dtype)
 
 
 class Rows(NamedTuple):
@@ -35,15 +41,20 @@ class RowFormula:
         self.numbers: list[TracedRow] = []
         self.inputs: list[Rows] = []
         self.double = double
-        self.result = Rows(dtype, formula(*map(self._argument, signature)))
+        result = formula(*map(self._argument, signature))
+        if not isinstance(result, TracedRow) or result.is_condition:
+            raise NotImplementedError("A row formula must return one row of numbers")
+        self.result = Rows(dtype, result)
 
     def _argument(self, entry: Any) -> Any:
         if entry is float:
             self.numbers.append(TracedRow("input", (), 1, self.double))
             return self.numbers[-1]
-        if isinstance(entry, tuple):
-            self.inputs.append(Rows(entry[0], TracedRow("input", (), entry[1], self.double)))
-            return self.inputs[-1].row
+        if is_tensor(entry):
+            row = TracedRow("input", (), entry[1], self.double)
+            row.is_stored_float = entry[0] != torch.float64
+            self.inputs.append(Rows(entry[0], row))
+            return row
         return entry
 
     def forward(self) -> tuple[list[Rows], list[Rows]]:

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Sequence
+import math
+import numbers
+from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import count
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
 
 Pullback = Callable[["TracedRow"], "TracedRow"]
 Method = TypeVar("Method", bound=Callable[..., "TracedRow"])
 _clock = count()
 
+_COMPARISONS = ("lt", "le", "gt", "eq", "ne")
+_SERIES_BELOW = 1e-6  # in x²; four terms are then exact to float64
+_SQUARE_OVERFLOWS = 1e150
+
 
 def _once(method: Method) -> Method:
     """Record a repeated operation once, so that its gradient is pulled back once too."""
 
     @wraps(method)
-    def remembering(self: TracedRow, *args: Any, **kwargs: Any) -> TracedRow:
-        key = method, *(a if isinstance(a, TracedRow) else repr(a) for a in args)
+    def remembering(self: TracedRow, *args: Any) -> TracedRow:
+        key = method, *(a.time if isinstance(a, TracedRow) else repr(a) for a in args)
         if key not in self.results:
-            self.results[key] = method(self, *args, **kwargs)
+            self.results[key] = method(self, *args)
         return self.results[key]
 
     return cast(Method, remembering)
@@ -33,18 +40,29 @@ class TracedRow:
     A compiler must know these ops:
 
     - ``input``, whose ``value`` says where to read it, and ``constant``, whose ``value`` it is;
-    - ``add``, ``sub``, ``mul``, ``div``, ``lt``, ``le``, ``gt``, ``where``, ``sqrt``, ``exp`` and
-      ``log``, for each coordinate, with columns broadcast;
+    - ``add``, ``sub``, ``mul``, ``div``, ``lt``, ``le``, ``gt``, ``eq``, ``ne``, ``where``,
+      ``sqrt``, ``exp`` and ``log``, for each coordinate, with columns broadcast;
     - ``accumulate``, an addition that may fuse with a product, unlike ``add``;
     - ``same``, its argument broadcast to this width and converted to this precision;
     - ``sum``, ``head``, ``tail`` and ``prepend``.
     """
 
+    args: Sequence[TracedRow]
+    is_condition: bool
+
+    __array_ufunc__ = None  # so that NumPy's scalars leave their operators to this class
+
     def __init__(
         self, op: str, args: Sequence[TracedRow], width: int, is_double: bool, value: Any = None
     ) -> None:
+        if [x.is_condition for x in args] != [op == "where" and not k for k in range(len(args))]:
+            raise NotImplementedError(
+                "In a row formula a comparison is torch.where's first argument, and nothing else"
+            )
         self.op, self.args, self.width, self.value = op, args, width, value
-        self.is_double = is_double
+        self.is_double, self.is_condition = is_double, op in _COMPARISONS
+        # True for a tensor's own float32 numbers, before any arithmetic.
+        self.is_stored_float: bool = op in ("head", "tail") and args[0].is_stored_float
         self.time = next(_clock)
         self.parents: Sequence[tuple[TracedRow, Pullback]] = ()
         self.results: dict[Any, TracedRow] = {}
@@ -52,6 +70,11 @@ class TracedRow:
     def _coerce(self, other: TracedRow | float) -> TracedRow:
         if isinstance(other, TracedRow):
             return other
+        if not isinstance(other, numbers.Real):  # a tensor's value would be frozen into the kernel
+            raise NotImplementedError(
+                f"A row formula takes rows and numbers, not {type(other).__name__}: "
+                "pass each tensor as an argument"
+            )
         return TracedRow("constant", (), 1, self.is_double, float(other))
 
     def _map(self, op: str, *others: TracedRow) -> TracedRow:
@@ -72,6 +95,14 @@ class TracedRow:
 
     def __bool__(self) -> bool:
         raise NotImplementedError("A row formula cannot branch on its rows: use torch.where")
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"Row formulas cannot use .{name}")
+
+    def _in_place(self, other: Any) -> TracedRow:
+        raise NotImplementedError("A row formula cannot work in place: write x = x + y for x += y")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _in_place
 
     def full(self, number: float) -> TracedRow:
         return self._coerce(number)._as(self.width, self.is_double)
@@ -134,24 +165,39 @@ class TracedRow:
         return self * -1.0
 
     def __pow__(self, exponent: float) -> TracedRow:
-        if abs(exponent) != 0.5:
-            raise NotImplementedError("Row formulas take the powers 0.5 and -0.5 only")
-        return self.sqrt() if exponent > 0 else 1.0 / self.sqrt()
+        if not isinstance(exponent, numbers.Real) or exponent not in (0.5, -0.5, 2):
+            raise NotImplementedError("Row formulas take the powers 2, 0.5 and -0.5 only")
+        return self * self if exponent == 2 else self.sqrt() if exponent > 0 else 1.0 / self.sqrt()
+
+    def _comparand(self, other: TracedRow | float) -> TracedRow:
+        """torch rounds a number to the tensor's dtype, so a float32 0.1 equals 0.1."""
+        if self.is_stored_float and isinstance(other, numbers.Real):
+            with np.errstate(over="ignore"):
+                other = float(np.float32(other))
+        return self._coerce(other)
 
     @_once
     def __lt__(self, other: TracedRow | float) -> TracedRow:
-        return self._map("lt", self._coerce(other))
+        return self._map("lt", self._comparand(other))
 
     @_once
     def __le__(self, other: TracedRow | float) -> TracedRow:
-        return self._map("le", self._coerce(other))
+        return self._map("le", self._comparand(other))
 
     @_once
     def __gt__(self, other: TracedRow | float) -> TracedRow:
-        return self._map("gt", self._coerce(other))
+        return self._map("gt", self._comparand(other))
 
     def __ge__(self, other: TracedRow | float) -> TracedRow:
-        return self._coerce(other) <= self
+        return self._comparand(other) <= self
+
+    def __eq__(self, other: Any) -> Any:
+        return self._map("eq", self._comparand(other))
+
+    def __ne__(self, other: Any) -> Any:
+        return self._map("ne", self._comparand(other))
+
+    __hash__ = object.__hash__
 
     @_once
     def _where(self, yes: TracedRow | float, no: TracedRow | float) -> TracedRow:
@@ -172,8 +218,16 @@ class TracedRow:
         out = self.double()._map("exp").type_as(self)
         return out._from((self, lambda g: g * out))
 
+    def _near_zero(self, far: TracedRow, terms: Sequence[float]) -> TracedRow:
+        """``far``, which cancels near 0, or there the series x (1 + a x + b x² + c x³)."""
+        x, (a, b, c) = self.double(), terms
+        series = x * (1.0 + x * (a + x * (b + x * c)))
+        return (x * x < _SERIES_BELOW)._where(series, far).type_as(self).detach()
+
     def expm1(self) -> TracedRow:
-        return (self.double().exp() - 1.0).type_as(self)
+        e = self.double().exp()
+        out = self._near_zero(e - 1.0, (1 / 2, 1 / 6, 1 / 24))
+        return out._from((self, lambda g: g * e.type_as(self)))
 
     def log(self) -> TracedRow:
         return self.double()._map("log").type_as(self)._from((self, lambda g: g / self))
@@ -183,16 +237,22 @@ class TracedRow:
         return out._from((self, lambda g: g * out * (1.0 - out)))
 
     def sinh(self) -> TracedRow:
-        """For arguments above 0.1: formulas take a series below that, for their gradient's sake."""
         e = self.double().exp()
-        return (0.5 * e - 0.5 / e).type_as(self)
+        rising, falling = 0.5 * e, 0.5 / e
+        out = self._near_zero(rising - falling, (0.0, 1 / 6, 0.0))
+        return out._from((self, lambda g: g * (rising + falling).type_as(self)))
 
     def asinh(self) -> TracedRow:
-        """For arguments above 0.1, like :meth:`sinh`."""
         z = self.double()
-        return (z + (1.0 + z * z).sqrt()).log().type_as(self)
+        sign = (z < 0.0)._where(-1.0, 1.0)
+        size = sign * z
+        is_huge = size > _SQUARE_OVERFLOWS
+        root = is_huge._where(size, (1.0 + z * z).sqrt())
+        far = is_huge._where(size, size + root).log() + is_huge._where(math.log(2), 0.0)
+        out = self._near_zero(sign * far, (0.0, -1 / 6, 0.0))
+        return out._from((self, lambda g: g / root.type_as(self)))
 
-    def sum(self, dim: int, keepdim: bool = False) -> TracedRow:
+    def sum(self, dim: int | None = None, keepdim: bool = False) -> TracedRow:
         if dim != -1 or not keepdim:
             raise NotImplementedError("A row formula sums with sum(-1, keepdim=True) only")
         return self._total()
@@ -226,49 +286,13 @@ class TracedRow:
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> TracedRow:
-        if function is torch.where:
-            return args[0]._where(*args[1:])
-        if function is torch.full_like:
-            return args[0].full(args[1])
-        if function is torch.cat and args[0][0].width == 1:
-            head, tail = args[0]
-            return head._prepend_to(tail)
+        first, *rest = args
+        if function is torch.where and len(rest) == 2 and not kwargs and isinstance(first, cls):
+            return first._where(*rest)
+        if function is torch.full_like and len(rest) == 1 and not kwargs and isinstance(first, cls):
+            return first.full(*rest)
+        if function is torch.cat and [*rest, *(kwargs or {}).values()] == [-1]:
+            match first:
+                case TracedRow(width=1) as head, TracedRow() as tail:
+                    return head._prepend_to(tail)
         raise NotImplementedError(f"Row formulas cannot use {function.__name__} in this way")
-
-
-def gradients(
-    seeds: Iterable[tuple[TracedRow, TracedRow | None]], inputs: Iterable[TracedRow]
-) -> list[TracedRow | None]:
-    """Pull each (result, seed) back to ``inputs``; ``None`` for one that no result depends on."""
-    grads: dict[TracedRow, TracedRow] = {}
-    pending: set[TracedRow] = set()
-
-    def add(row: TracedRow, grad: TracedRow) -> None:
-        grad = (grad._total() if grad.width > row.width else grad).type_as(row)
-        grads[row] = grad.accumulate(grads[row]) if row in grads else grad
-        pending.add(row)
-
-    for result, seed in seeds:
-        if seed is not None:
-            add(result, seed)
-    while pending:
-        row = max(pending, key=lambda row: row.time)
-        pending.remove(row)
-        for parent, pullback in row.parents:
-            add(parent, pullback(grads[row]))
-    return [grads.get(x) for x in inputs]
-
-
-def in_order(
-    results: Iterable[TracedRow],
-    known: Container[TracedRow] = (),
-    operands: Callable[[TracedRow], Sequence[TracedRow]] = lambda row: row.args,
-) -> list[TracedRow]:
-    """The steps that ``results`` need beyond those ``known``, in the order of their making."""
-    found, pending = set(), list(results)
-    while pending:
-        row = pending.pop()
-        if row not in found and row not in known:
-            found.add(row)
-            pending += operands(row)
-    return sorted(found, key=lambda row: row.time)

@@ -21,6 +21,8 @@ _FOR_EACH_COORDINATE = {
     "lt": "{} < {}",
     "le": "{} <= {}",
     "gt": "{} > {}",
+    "eq": "{} == {}",
+    "ne": "{} != {}",
     "where": "tl.where({}, {}, {})",
     "sqrt": "tl.sqrt({})",
     "exp": "tl.exp({})",
