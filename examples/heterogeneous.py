@@ -29,16 +29,14 @@ class Net(torch.nn.Module):
     def __init__(self, classes: int, manifold: Manifold, width: int = 32) -> None:
         super().__init__()
         self.dropout, self.lin = nn.FastDropout(0.6), nn.FastLinear(-1, width)
-        self.to_manifold, self.renormalize = nn.ToManifold(manifold), nn.Renormalize(manifold)
+        self.to_manifold = nn.ToManifold(manifold)
         self.conv1 = nn.HyperConv(width, width, manifold)
         self.conv2 = nn.HyperConv(width, width, manifold, act="relu", dropout=0.6)
         self.head = nn.HyperMLR(width, classes, manifold)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         x = self.to_manifold(self.lin(self.dropout(x)))
-        # The mean over relations leaves the manifold. Renormalised, it is their centroid.
-        x = self.renormalize(self.conv1(x, edge_index))
-        return self.head(self.renormalize(self.conv2(x, edge_index)))
+        return self.head(self.conv2(self.conv1(x, edge_index), edge_index))
 
 
 def main(argv: list[str] | None = None) -> float:

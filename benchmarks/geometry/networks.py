@@ -58,7 +58,9 @@ def _body(
     if cell.model != "tangent":
         scale = settings["gate_scale"]
         options |= {"gate": "norm", "scale": scale} if scale else {"gate": None}
-    return HyperGNN(**options, manifold=manifold, conv=cell.model)
+    model = HyperGNN(**options, manifold=manifold, conv=cell.model)
+    model.to_manifold.max_norm = "clip"  # part of the protocol, so that stored results repeat
+    return model
 
 
 class Network(torch.nn.Module):

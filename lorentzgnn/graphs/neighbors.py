@@ -9,6 +9,7 @@ from torch import Tensor
 from ..backends.reference import tiles
 from ..manifolds import Manifold
 from ..ops.checks import require
+from ..ops.numbers import plain_numbers
 
 _TILE = 512, 4096
 
@@ -75,6 +76,7 @@ def _search(
     return edge_index if flow == "source_to_target" else edge_index.flip(0)
 
 
+@plain_numbers
 def knn_graph(
     x: Tensor,
     k: int,
@@ -105,6 +107,7 @@ def knn_graph(
     return _search(x, manifold, batch, loop, flow, k, torch.inf)
 
 
+@plain_numbers
 def radius_graph(
     x: Tensor,
     r: float,

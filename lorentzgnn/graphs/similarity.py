@@ -12,6 +12,7 @@ from ..geometry.rows import Row, dot, head, tail, with_norm
 from ..manifolds import Manifold
 from ..ops import rowwise, segment_totals
 from ..ops.messages import fusing_backend, pass_messages
+from ..ops.numbers import as_float
 from ..ops.search import close_lists
 from .packed import PackedOperator
 from .similar_pairs import LISTED, SimilarPairs, excess_of
@@ -75,6 +76,7 @@ class SimilarityGraph(PackedOperator):
             raise ValueError(f"'x' must be packed as [rows, coordinates], not {list(x.shape)}")
         if similarity not in ("distance", "cosine"):
             raise ValueError(f"'similarity' must be 'distance' or 'cosine', not {similarity!r}")
+        threshold = as_float("threshold", threshold)
         if not 0 <= threshold <= 1:
             raise ValueError(f"'threshold' must be between 0 and 1, not {threshold}")
         super().__init__(ptr, x.size(0))
@@ -104,7 +106,7 @@ class SimilarityGraph(PackedOperator):
         out = segment_totals(h, self.ptr).add(h, alpha=own)
         if self._lists is not None and (backend := fusing_backend(manifold, x, h)):
             given = Exchange(manifold.curvature(), (x, h), (x, out))
-            fields = manifold.geometry, x.dtype == torch.float64, self.cosine, float(self.threshold)
+            fields = manifold.geometry, x.dtype == torch.float64, self.cosine, self.threshold
             return pass_messages(backend, self._lists, given, h.dtype, _SimilarRows, *fields)
         self._pairs = self._pairs or self._find_pairs()
         return rowwise(_mean, self._pairs.add_product(out, h)).to(h.dtype)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..ops import Graph, prepare_graph, spmm
 from ..ops.checks import require
+from ..ops.numbers import as_float
 from ..ops.scan import decaying_sum
 from .packed import PackedOperator
 
@@ -37,6 +38,7 @@ class TemporalGraph(PackedOperator):
         self, ptr: Tensor, *, bandwidth: float | Tensor = math.e, gamma: float = 1.0
     ) -> None:
         super().__init__(ptr)
+        gamma = as_float("gamma", gamma)
         if not gamma > 0:
             raise ValueError(f"'gamma' must be above 0, not {gamma}")
         self.gamma = gamma
@@ -45,7 +47,7 @@ class TemporalGraph(PackedOperator):
             self.bandwidth = bandwidth.double().reshape(())
             require(~(self.bandwidth <= 0), "'bandwidth' must be above 0")
         else:
-            self.bandwidth = float(bandwidth)
+            self.bandwidth = as_float("bandwidth", bandwidth)
             require(not self.bandwidth <= 0, "'bandwidth' must be above 0")
         self._bands: dict[torch.device, tuple[Graph, Tensor]] = {}
 

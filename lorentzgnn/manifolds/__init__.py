@@ -1,10 +1,15 @@
 """Three interchangeable manifolds."""
 
+import torch
+
 from .base import Manifold
 from .euclidean import Euclidean
 from .hyperbolic import Hyperbolic, Lorentz, Poincare
 
 _BY_NAME = {"lorentz": Lorentz, "poincare": Poincare, "euclidean": Euclidean}
+
+# Lightning, for one, keeps a model's arguments in its checkpoints, and loads only listed classes.
+torch.serialization.add_safe_globals([*_BY_NAME.values()])
 
 
 def resolve_manifold(manifold: Manifold | str) -> Manifold:

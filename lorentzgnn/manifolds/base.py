@@ -4,20 +4,44 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..geometry import Geometry
 from ..geometry.rows import Row
 from ..ops.checks import require_weights
+from ..ops.numbers import as_size
 from ..ops.pairwise import arcs, conformal, edge_distance, scaled_cdist
 from ..ops.rowwise import rowwise, working_dtype
 from ..ops.space import in_geometry
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
+from .state import check_space, write_space
+from .tensor import on_manifold
 
 # Computed in float64: far from the origin, their intermediate values overflow float32.
 _OVERFLOW_FLOAT32 = ("boost", "egrad2rgrad", "inner", "logmap", "norm", "proju", "sqnorm", "transp")
+
+SAMPLED_ROWS = 8
+LOOSELY = 0.05  # a defect far above bfloat16's rounding, and far below what plain features show
+
+_Scaling = geoopt.manifolds.base.ScalingInfo
+# For geoopt.Scaled: the power of the scale that each result, or argument, is multiplied by.
+_SCALING = {
+    **dict.fromkeys(
+        ("cdist", "chords", "dist0", "edge_dist", "logmap0", "to_euclidean"), _Scaling(1)
+    ),
+    **dict.fromkeys(("random", "random_normal"), _Scaling(std=-1)),
+    "dual": _Scaling(2),
+    "expmap0": _Scaling(u=-1),
+    "from_euclidean": _Scaling(v=-1),
+    "origin": _Scaling(),  # or Scaled would draw a random point
+}
+
+
+def sample_of(rows: np.ndarray) -> np.ndarray:
+    return rows[:: -(-len(rows) // SAMPLED_ROWS)]
 
 
 def _convert(source: Geometry, kind: type[Geometry], flat: bool, c: Row, x: Row) -> Row:
@@ -36,6 +60,7 @@ class Manifold(geoopt.Manifold):
     ndim = 1
     reversible = False
     __scaling__ = geoopt.Manifold.__scaling__.copy()
+    __scaling__.update(_SCALING)
 
     geometry: ClassVar[type[Geometry]]
     time_dims: ClassVar[int] = 0
@@ -67,6 +92,14 @@ class Manifold(geoopt.Manifold):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.extra_repr()})"
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        write_space(self, destination, prefix, keep_vars)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        check_space(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def ambient_dim(self, n: int) -> int:
         """The number of coordinates that a point of width ``n`` has."""
@@ -269,8 +302,15 @@ class Manifold(geoopt.Manifold):
     # Isometries and conversions.
 
     def rotate(self, x: Tensor, matrix: Tensor) -> Tensor:
-        """Turn points about the origin by an orthogonal ``[n, n]`` matrix."""
-        turned = self.map_rows("space", x, dtype=torch.float64) @ matrix.double().mT
+        """Turn points about the origin by an orthogonal ``[n, n]`` matrix.
+
+        The leading dimensions of ``[..., n, n]`` matrices broadcast against those of ``x``.
+        """
+        self._check_widths("rotate", x)
+        space = self.map_rows("space", x, dtype=torch.float64)
+        if matrix.shape[-2:] != (n := space.size(-1), n):
+            raise ValueError(f"'matrix' must be [..., {n}, {n}], not {list(matrix.shape)}")
+        turned = torch.einsum("...ij,...j->...i", matrix.double(), space)
         return self.map_rows("from_space", turned, dtype=working_dtype(x))
 
     def boost(self, x: Tensor, to: Tensor) -> Tensor:
@@ -294,18 +334,23 @@ class Manifold(geoopt.Manifold):
     # New points.
 
     def _zeros(self, size: tuple[Any, ...], dtype: Any, device: Any) -> Tensor:
-        *batch, coordinates = size[0] if size and not isinstance(size[0], int) else size
+        size = tuple(size[0]) if size and isinstance(size[0], tuple | list) else size
+        *batch, coordinates = [as_size("size", n) for n in size] or [0]
         if coordinates <= self.time_dims:
             raise ValueError(f"The last size counts coordinates: at least {self.ambient_dim(1)}")
         shape = (*batch, coordinates - self.time_dims)
         return self._anchor.new_zeros(shape, dtype=dtype, device=device)
 
     def origin(self, *size: Any, dtype: Any = None, device: Any = None, seed: Any = None) -> Tensor:
-        """The origin, repeated to ``size``. As in geoopt, the last size counts coordinates."""
-        return self.from_space(self._zeros(size, dtype, device))
+        """The origin, repeated to ``size``.
+
+        As in geoopt, the last size counts coordinates, and a ``geoopt.ManifoldParameter`` of the
+        result lies on this manifold.
+        """
+        return on_manifold(self.from_space(self._zeros(size, dtype, device)), self)
 
     def _origin_like(self, x: Tensor) -> Tensor:
-        return self.origin(x.size(-1), dtype=x.dtype, device=x.device)
+        return self.from_space(self._zeros(x.shape[-1:], x.dtype, x.device))
 
     def random_normal(
         self,
@@ -325,7 +370,7 @@ class Manifold(geoopt.Manifold):
             dtype, device = dtype or mean.dtype, device or mean.device
         noise = self._zeros(size, dtype, device).normal_(generator=generator)
         points = self.from_euclidean(noise * std)
-        return points if mean is None else self.boost(points, mean)
+        return on_manifold(points if mean is None else self.boost(points, mean), self)
 
     random = random_normal
 
@@ -334,6 +379,15 @@ class Manifold(geoopt.Manifold):
     def defect(self, x: Tensor) -> Tensor:
         """How far each row is from being a point, relative to its size; NaN if not finite."""
         return (self._verb("defect", x).squeeze(-1) + (0 * x).sum(-1)).abs()
+
+    def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
+        """Why a few of ``rows``, which were stored as ``dtype``, are no points; or ``None``.
+
+        Layers ask this of their input. Rows of zeros (padding) and of NaN pass.
+        """
+        sample = self._anchor.new_tensor(sample_of(rows), dtype=torch.float64)
+        wrong = (self.defect(sample) > LOOSELY) & sample.any(1)
+        return "they lie off it" if wrong.any() else None
 
     def _check_point_on_manifold(
         self, x: Tensor, *, atol: float = 1e-5, rtol: float = 1e-5

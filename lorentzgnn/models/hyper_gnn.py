@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.fx import Proxy
 from torch.nn import Module, ModuleList, Sequential
 
 from .. import nn
@@ -11,6 +13,7 @@ from ..manifolds import Manifold
 from ..nn.base import ManifoldModule
 from ..nn.checks import check_channels
 from ..nn.linear import Activation
+from ..ops.numbers import plain_numbers
 
 
 def _linear_head(in_channels: int, out_channels: int, manifold: Manifold) -> Module:
@@ -70,6 +73,7 @@ class HyperGNN(ManifoldModule):
         torch.Size([4, 3])
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: int,
@@ -129,12 +133,20 @@ class HyperGNN(ManifoldModule):
             self.head = make_head(width, out_channels, space)
 
     def encode(
-        self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None, **kwargs: Any
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+        **kwargs: Any,
     ) -> Tensor:
         """The nodes' points, from Euclidean features; mostly-zero features are quicker sparse.
 
-        Further arguments, such as ``edge_attr``, go to each conv.
+        ``edge_attr`` and any further arguments go to each conv.
         """
+        # While to_hetero traces, even an absent argument is a Proxy.
+        if self._has_edge_dim or not (edge_attr is None or isinstance(edge_attr, Proxy)):
+            kwargs["edge_attr"] = edge_attr
         x = self.to_manifold(self.lin(self.dropout(x)))
         for k, conv in enumerate(self.convs):
             out = conv(x, edge_index, edge_weight, **kwargs)
@@ -142,12 +154,25 @@ class HyperGNN(ManifoldModule):
             x = self.norms[k](x) if self.norms else x
         if not hasattr(self, "diffusion"):
             return x
-        # With edge_dim and no edge_attr, the convs took the third argument as edge features.
-        are_features = self._has_edge_dim and kwargs.get("edge_attr") is None
-        return self.diffusion(x, edge_index, None if are_features else edge_weight)
+        weight = _true_weights(edge_weight, edge_attr) if self._has_edge_dim else edge_weight
+        return self.diffusion(x, edge_index, weight)
 
     def forward(
-        self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None, **kwargs: Any
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+        **kwargs: Any,
     ) -> Tensor:
         """The nodes' logits."""
-        return self.head(self.encode(x, edge_index, edge_weight, **kwargs))
+        if isinstance(kwargs, Proxy):  # a traced graph cannot unpack them, so it takes none
+            kwargs.node.graph.erase_node(kwargs.node)
+            kwargs = {}
+        return self.head(self.encode(x, edge_index, edge_weight, edge_attr, **kwargs))
+
+
+@torch.fx.wrap
+def _true_weights(edge_weight: Tensor | None, edge_attr: Tensor | None) -> Tensor | None:
+    """With ``edge_dim`` and no ``edge_attr``, the convs took the third argument as features."""
+    return None if edge_attr is None else edge_weight

@@ -1,6 +1,6 @@
 """Layers that take and give points, on any manifold."""
 
-from .base import share_manifold
+from .base import share_manifold, without_spaces
 from .conv import HyperAgg, HyperAPPNP, HyperAttentionConv, HyperConv, HyperSAGEConv, TangentConv
 from .dense import DenseHyperAgg, DenseHyperConv, DenseTangentConv
 from .embedding import HyperEmbedding
@@ -44,4 +44,5 @@ __all__ = [
     "ToManifold",
     "global_centroid_pool",
     "share_manifold",
+    "without_spaces",
 ]

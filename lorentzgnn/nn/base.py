@@ -1,10 +1,14 @@
 """What all layers share: a manifold."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
+from torch import Tensor
 from torch.nn import Module
 
 from ..manifolds import Manifold, resolve_manifold
+from ..manifolds.state import KEY as SPACE_KEY
 
 
 class ManifoldModule(Module):
@@ -25,6 +29,12 @@ def reset_children(module: Module) -> None:
         getattr(child, "reset_parameters", partial(reset_children, child))()
 
 
+def in_dtype_of(module: Any, x: Tensor) -> Tensor:
+    """``x`` in the dtype of a module's weights, since manifolds never give half precision."""
+    weight = next(module.parameters(), None) if isinstance(module, Module) else None
+    return x if weight is None or weight.dtype.itemsize >= 4 else x.to(weight.dtype)
+
+
 def share_manifold(module: Module, manifold: Manifold) -> Module:
     """Make every layer of ``module`` that lies on this kind of manifold use this very one.
 
@@ -39,3 +49,8 @@ def share_manifold(module: Module, manifold: Manifold) -> Module:
         if type(getattr(parameter, "manifold", None)) is type(manifold):
             parameter.manifold = manifold  # type: ignore[attr-defined]
     return module
+
+
+def without_spaces(state_dict: Mapping[str, Any]) -> dict[str, Any]:
+    """A state dict without its record of manifolds, so that it loads into a model on any other."""
+    return {key: x for key, x in state_dict.items() if key.rpartition(".")[2] != SPACE_KEY}

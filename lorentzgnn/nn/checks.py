@@ -4,31 +4,23 @@ from collections.abc import Callable
 from types import FunctionType
 from weakref import WeakSet
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry import Geometry
-from ..geometry.rows import Row, dot
+from ..backends._compat import as_array
 from ..manifolds import Manifold
-from ..ops.checks import can_read, is_capturing, is_concrete
+from ..manifolds.base import LOOSELY, sample_of
+from ..ops.checks import can_read, is_capturing, is_concrete, is_hidden_by_transform
 
-_SAMPLED_ROWS = 8
-_TOLERANCE = 0.05  # far above bfloat16's rounding, far below what plain features show
 _CURE = "Map Euclidean features with ToManifold, and a sum or mean of points with Renormalize"
 
 _checked_on_device: WeakSet[Callable] = WeakSet()
 
 
-def _is_no_point(geometry: Geometry, x: Row) -> Row:
-    defect, size = geometry.defect(x), dot(x, x)
-    wrong = torch.where(defect * defect > _TOLERANCE**2, torch.full_like(size, 1.0), 0.0)
-    # Rows of zeros (padding) and of NaN pass: they do not suggest plain features.
-    return torch.where(size > 0.0, wrong, 0.0)
-
-
 def _may_look(layer: Callable, x: Tensor) -> bool:
     """On the CPU always; elsewhere once for each layer, as looking waits for the device."""
-    if can_read(x):
+    if can_read(x) or (x.is_cpu and is_hidden_by_transform(x)):
         return True
     if not (x.is_cuda and is_concrete(x)) or layer in _checked_on_device or is_capturing(x):
         return False
@@ -52,10 +44,21 @@ def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int =
         )
     if manifold.is_flat or not _may_look(layer, x) or not x.numel():
         return
-    rows = x if x.dim() == 2 else x.detach().reshape(-1, width)
-    sample = rows.detach()[:: -(-rows.shape[0] // _SAMPLED_ROWS)]
-    if [1.0] in manifold.map_rows(_is_no_point, sample).tolist():
-        raise ValueError(f"{name} got rows that are not points on {manifold}. {_CURE}")
+    values = as_array(x)
+    if values.shape != x.shape:  # vmap's dimension may lie anywhere
+        return
+    if cause := manifold.why_not_points(values.reshape(-1, width), x.dtype):
+        raise ValueError(f"{name} got rows that are not points on {manifold}: {cause}. {_CURE}")
+
+
+def check_sums(layer: Callable, total: Tensor, cure: str) -> None:
+    """Refuse what is no weighted sum of hyperbolic lifts: it would normalise to the far edge."""
+    if not _may_look(layer, total) or not total.numel():
+        return
+    if (values := as_array(total)).shape == total.shape:
+        rows = sample_of(values.reshape(-1, total.size(-1))).astype(np.float64)
+        if (np.linalg.norm(rows[:, 1:], axis=1) > (1 + LOOSELY) * rows[:, 0]).any():
+            raise ValueError(f"{type(layer).__name__}'s rows aggregate to no point: {cure}")
 
 
 def check_channels(name: str, channels: int, lazy: bool = False) -> None:

@@ -7,6 +7,8 @@ from torch import Tensor
 from ..backends import use_backend
 from ..manifolds import Manifold
 from ..manifolds._geoopt import geoopt
+from ..ops.checks import require
+from ..ops.numbers import plain_numbers
 from .base import ManifoldModule
 from .checks import check_channels
 
@@ -25,6 +27,7 @@ class HyperEmbedding(ManifoldModule):
         std: The points start normally around the origin, with this deviation in each direction.
     """
 
+    @plain_numbers
     def __init__(
         self,
         num_embeddings: int,
@@ -63,6 +66,12 @@ class HyperEmbedding(ManifoldModule):
         if index is None and self.sparse:
             index = torch.arange(self.num_embeddings, device=self.weight.device)
         rows = self.weight if index is None else F.embedding(index, self.weight, sparse=self.sparse)
+        if self.riemannian and self.manifold.is_bounded:
+            require(
+                ~(self.manifold.defect(rows.detach()) > 8 * torch.finfo(rows.dtype).eps).any(),
+                "HyperEmbedding's points have left the ball. With riemannian=True, train it with "
+                "geoopt.optim.RiemannianAdam or RiemannianSGD; torch's optimisers need False",
+            )
         return self.manifold.projx(rows) if self.riemannian else self.manifold.from_euclidean(rows)
 
     def extra_repr(self) -> str:

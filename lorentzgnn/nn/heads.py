@@ -10,12 +10,14 @@ from ..geometry import Geometry
 from ..geometry.rows import Row, asinhc, dot, prepend, sinhc, sqrt0, with_norm
 from ..manifolds import Manifold
 from ..ops import linear
+from ..ops.numbers import plain_numbers
 from ..ops.rowwise import working_dtype
 from .base import ManifoldModule
 from .checks import check_channels, check_points
 
 
 class _Classifier(ManifoldModule):
+    @plain_numbers
     def __init__(self, in_channels: int, out_channels: int, manifold: Manifold) -> None:
         super().__init__(manifold)
         check_channels("in_channels", in_channels)
@@ -124,6 +126,7 @@ class FermiDiracDecoder(ManifoldModule):
     r: Tensor
     log_t: Tensor
 
+    @plain_numbers
     def __init__(
         self, manifold: Manifold, r: float = 2.0, t: float = 1.0, *, learnable: bool = False
     ) -> None:

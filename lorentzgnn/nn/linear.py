@@ -11,8 +11,9 @@ from torch_geometric.nn.resolver import activation_resolver
 from ..geometry import Geometry
 from ..geometry.rows import Row, head, tail, with_norm
 from ..manifolds import Manifold
+from ..ops.numbers import plain_numbers
 from ..ops.rowwise import working_dtype
-from .base import ManifoldModule
+from .base import ManifoldModule, in_dtype_of
 from .checks import check_channels, check_points
 from .fast import FastDropout, FastLinear
 
@@ -77,7 +78,9 @@ class _Linear(ManifoldModule):
         return max(self.linear.in_channels - self._extra_inputs, -1)
 
     def _affine(self, h: Tensor) -> Tensor:
-        return self.linear(self.dropout(h if self.act is None else self.act(h)))
+        return self.linear(
+            self.dropout(h if self.act is None else self.act(in_dtype_of(self.act, h)))
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, {self.manifold})"
@@ -128,6 +131,7 @@ class HyperLinear(_Linear):
         torch.Size([3, 3])
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: int,
@@ -187,6 +191,7 @@ class TangentLinear(_Linear):
         bias: Learn b.
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: int,

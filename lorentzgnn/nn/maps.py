@@ -1,51 +1,93 @@
 """Layers that move between Euclidean features and points, or between manifolds."""
 
 from collections.abc import Callable
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..geometry import Geometry
-from ..geometry.rows import Row, cap_norm
+from ..geometry.rows import Row, cap_norm, dot
 from ..manifolds import Manifold, resolve_manifold
-from .base import ManifoldModule
-from .checks import check_points
+from ..ops.numbers import plain_numbers
+from .base import ManifoldModule, in_dtype_of
+from .checks import check_points, check_sums
+
+# In units of 1/√c. Float32 centroids are tested to this radius, and float16 holds its coordinates.
+_LIMIT = 10.0
+_KEPT = 6.0  # shorter features keep their length
 
 
 def _from_capped(geometry: Geometry, v: Row, max_norm: Row) -> Row:
     return geometry.from_euclidean(cap_norm(v, max_norm))
 
 
-def _from_default_cap(geometry: Geometry, v: Row) -> Row:
-    return _from_capped(geometry, v, 10.0 * geometry.unit)
+def _from_clipped(geometry: Geometry, v: Row) -> Row:
+    return _from_capped(geometry, v, _LIMIT * geometry.unit)
+
+
+def _from_compressed(geometry: Geometry, v: Row) -> Row:
+    """The radius nears its limit by the log of the norm, so rows of any scale keep their order."""
+    q, room = geometry.c * dot(v, v), _LIMIT - _KEPT
+    is_long = q > _KEPT**2
+    norm = torch.where(is_long, q, _KEPT**2).sqrt()
+    radius = _LIMIT - room / (1.0 + (norm - (_KEPT - 1.0)).log() / room)
+    return geometry.from_euclidean(v * torch.where(is_long, radius / norm, 1.0))
+
+
+_BY_NAME = {"auto": _from_compressed, "clip": _from_clipped}
 
 
 class ToManifold(ManifoldModule):
-    """Map Euclidean features v to the point at distance ``|v|`` from the origin.
+    """Map Euclidean features v to the point at distance ``|v|``, or nearer if they are long.
 
     Args:
         manifold: Where to.
-        max_norm: Longer features are shortened to this, and keep the gradient of their direction.
-            ``'auto'`` is 10/√c in hyperbolic space, the radius to which float32 centroids are
-            tested, and no cap in flat space. ``None`` leaves only the manifold's own limit.
+        max_norm: What becomes of long features. ``'auto'`` keeps lengths up to 6/√c, and squeezes
+            all longer ones, in their order, below 10/√c: the radius to which float32 centroids are
+            tested. ``'clip'`` shortens to 10/√c, and a number to itself, which loses the length.
+            ``None`` leaves only the manifold's own limit. In flat space only a number counts.
+
+    A state dict records whether it was ``'auto'`` or ``'clip'``, and sets that when it is loaded.
 
     Shapes:
         - input: ``[..., n]``
         - output: ``[..., ambient_dim(n)]``
     """
 
+    @plain_numbers
     def __init__(self, manifold: Manifold, *, max_norm: float | str | None = "auto") -> None:
         super().__init__(manifold)
-        if max_norm not in ("auto", None) and (isinstance(max_norm, str) or not max_norm > 0):
-            raise ValueError(f"'max_norm' must be above 0, 'auto' or None, not {max_norm!r}")
-        self.max_norm = max_norm
+        if not (max_norm > 0 if isinstance(max_norm, float) else max_norm in (*_BY_NAME, None)):
+            raise ValueError(
+                f"'max_norm' must be above 0, 'auto', 'clip' or None, not {max_norm!r}"
+            )
+        self.max_norm, self._format = max_norm, 2
 
     def forward(self, x: Tensor) -> Tensor:
         """Map features to points."""
-        if self.max_norm is None or (self.max_norm == "auto" and self.manifold.is_flat):
-            return self.manifold.from_euclidean(x)
-        if self.max_norm == "auto":
-            return self.manifold.map_rows(_from_default_cap, x)
-        return self.manifold.map_rows(_from_capped, x, float(self.max_norm))
+        manifold, limit = self.manifold, self.max_norm
+        if limit is None or (isinstance(limit, str) and manifold.is_flat):
+            return manifold.from_euclidean(x)
+        # In float64, as the squared norm of long features overflows float32.
+        if isinstance(limit, str):
+            return manifold.map_rows(_BY_NAME[limit], x, cancels=True)
+        return manifold.map_rows(_from_capped, x, float(limit), cancels=True)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        clips = float(self.max_norm == "clip")
+        destination[prefix + "clips"] = torch.tensor(clips, device=self.manifold.device)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        clips = state_dict.pop(prefix + "clips", True)  # format 1 has no entry, and always clipped
+        if isinstance(self.max_norm, str):
+            self.max_norm = "clip" if clips else "auto"
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_format" not in state:  # a whole model, pickled in format 1
+            self.max_norm, self._format = "clip" if self.max_norm == "auto" else self.max_norm, 2
 
 
 class ToEuclidean(ManifoldModule):
@@ -80,7 +122,7 @@ class ChangeManifold(ManifoldModule):
 
 
 class Renormalize(ManifoldModule):
-    """Turn a mean of points back into a point, after ``to_hetero`` or ``HeteroConv``.
+    """Turn a mean of points back into a point, as after ``HeteroConv``.
 
     With ``aggr='mean'`` the result is the relations' centroid on ``Lorentz`` and ``Euclidean``.
     In the ball a mean is a point already, though not the centroid, and passes unchanged.
@@ -91,6 +133,10 @@ class Renormalize(ManifoldModule):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map means of points to points."""
+        if self.manifold.is_bounded:  # a sum that has left the ball would be put on its rim
+            check_points(self, self.manifold, x)
+        elif not self.manifold.is_flat:
+            check_sums(self, x, "it takes a sum or a mean of points")
         return self.manifold.map_rows("renormalize", x, cancels=True)
 
 
@@ -111,7 +157,7 @@ class SpaceWise(ManifoldModule):
     def forward(self, x: Tensor, *args: object, **kwargs: object) -> Tensor:
         """Map points to points."""
         check_points(self, self.manifold, x)
-        space = self.manifold.space(x)
+        space = in_dtype_of(self.module, self.manifold.space(x))
         if getattr(self.module, "inplace", False):
             space = space.clone()
         return self.manifold.from_space(self.module(space, *args, **kwargs))

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..geometry import Geometry
 from ..geometry.rows import Row
 from ..manifolds import Manifold
+from ..ops.numbers import plain_numbers
 from .base import ManifoldModule
 from .checks import check_points
 
@@ -28,6 +29,7 @@ class HyperResidual(ManifoldModule):
         weight: The first value of w.
     """
 
+    @plain_numbers
     def __init__(self, manifold: Manifold, *, weight: float = 1.0) -> None:
         super().__init__(manifold)
         if not weight > 0:

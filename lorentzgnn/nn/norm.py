@@ -7,6 +7,7 @@ from torch import Tensor
 from ..geometry import Geometry
 from ..geometry.rows import Row
 from ..manifolds import Manifold
+from ..ops.numbers import plain_numbers
 from .base import ManifoldModule
 from .checks import check_channels, check_points
 
@@ -22,6 +23,7 @@ class HyperLayerNorm(ManifoldModule):
         eps: Added to the variance.
     """
 
+    @plain_numbers
     def __init__(self, in_channels: int, manifold: Manifold, *, eps: float = 1e-5) -> None:
         super().__init__(manifold)
         check_channels("in_channels", in_channels)
@@ -67,6 +69,7 @@ class HyperBatchNorm(ManifoldModule):
     running_mean: Tensor
     running_var: Tensor
 
+    @plain_numbers
     def __init__(
         self, in_channels: int, manifold: Manifold, *, eps: float = 1e-5, momentum: float = 0.1
     ) -> None:

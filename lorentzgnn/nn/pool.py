@@ -1,16 +1,20 @@
 """Centroids of groups of points."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 from torch_geometric.nn import Aggregation
 
 from ..manifolds import Manifold, resolve_manifold
 from ..ops.aggregate import pool
 from ..ops.rowwise import working_dtype
 from .checks import check_points
+from .relations import MergesRelations
 
 
-class CentroidAggregation(Aggregation):
+class CentroidAggregation(MergesRelations, Aggregation):
     """The centroid of each group, wherever PyG takes an ``Aggregation``.
 
     From Law et al. 2019, "Lorentzian Distance Learning for Hyperbolic Representations". An empty
@@ -56,7 +60,20 @@ def global_centroid_pool(
         size: The number of graphs.
     """
     manifold = resolve_manifold(manifold)
+    if isinstance(x, Proxy):
+        return _traced_pool(x, batch, manifold, size)
     check_points(global_centroid_pool, manifold, x)
     if batch is None:
         return manifold.centroid(x).unsqueeze(-2)
     return pool(manifold, x, batch, size, -2)
+
+
+def _traced_pool(x: Any, batch: Any, manifold: Manifold, size: Any) -> Any:
+    """One step of ``to_hetero``'s graph, whose arguments cannot include a module."""
+    if manifold.is_learnt:  # a copy of the model would go on reading the original's c
+        raise ValueError("With a learnt c, to_hetero needs the module CentroidAggregation to pool")
+
+    def centroid_pool(x: Tensor, batch: Tensor | None, size: int | None) -> Tensor:
+        return global_centroid_pool(x, batch, manifold, size)
+
+    return x.tracer.create_proxy("call_function", centroid_pool, (x, batch, size), {})

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ..manifolds import Manifold
 from ..ops.checks import require
+from ..ops.numbers import as_size, plain_numbers
 from .base import ManifoldModule
 from .checks import check_channels, check_points
 from .linear import Activation, HyperLinear
@@ -59,6 +60,7 @@ class HyperTransformerLayer(ManifoldModule):
         - input and output: ``[nodes, ambient_dim(channels)]``
     """
 
+    @plain_numbers
     def __init__(
         self,
         channels: int,
@@ -103,6 +105,7 @@ class HyperTransformerLayer(ManifoldModule):
         if batch is not None and batch_size is None:
             batch_size = int(batch.max()) + 1 if len(batch) else 0
         elif batch is not None and batch_size is not None:
+            batch_size = as_size("batch_size", batch_size)
             require((batch < batch_size).all(), "'batch' names more graphs than 'batch_size'")
         query, key = (_positive(manifold.space(lin(x)).double()) for lin in (self.query, self.key))
         values = self.value(x)

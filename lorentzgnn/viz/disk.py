@@ -14,6 +14,8 @@ from torch import Tensor
 
 from lorentzgnn.metrics.hops import adjacency_matrix
 
+from ..ops.numbers import plain_numbers
+
 _MAX_LEGEND_ENTRIES = 20
 
 
@@ -47,6 +49,7 @@ def to_disk(x: Tensor, manifold: geoopt.Manifold) -> Tensor:
     return torch.view_as_real(torch.polar(norms, plane[:, 1].atan2(plane[:, 0])))
 
 
+@plain_numbers
 def geodesic_arcs(start: Tensor, end: Tensor, samples: int = 24) -> Tensor:
     """Trace the geodesics between pairs of points in the unit disk.
 

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..ops.numbers import plain_numbers
+
 MAX_POINTS = 10_000
 _GAMMA = 0.1  # width of the Cauchy kernel in the disk
 _EXAGGERATION = 12.0
@@ -15,6 +17,7 @@ _BLOCK_PAIRS = 2**17  # a block's temporaries stay in the processor's cache
 
 
 @torch.no_grad()
+@plain_numbers
 def cosne(
     distances: Tensor | np.ndarray,
     *,

@@ -27,7 +27,8 @@ def test_launches_are_counted_for_every_layer_and_stay_few():
 
     rows, _ = table("launches.py", "--nodes", "200", "--videos", "2")
     counts = {name: (int(ours), float(ratio)) for name, ours, *_, ratio in rows}
-    assert set(nn.__all__) - set(counts) == {"share_manifold"} and "HyperVD, 2 videos" in counts
+    assert set(nn.__all__) - set(counts) == {"share_manifold", "without_spaces"}
+    assert "HyperVD, 2 videos" in counts
     for name, most in {
         "HyperConv": (14, 1.5),
         "HyperSAGEConv": (25, 2),

@@ -20,7 +20,7 @@ def test_speed_covers_every_layer_and_keeps_an_earlier_run(tmp_path):
     assert done.returncode == 0, done.stderr
     results = json.loads((tmp_path / "speed.json").read_text())["results"]
     timed = {name for result in results for name in result["ms"]}
-    assert set(nn.__all__) - timed == {"share_manifold"}
+    assert set(nn.__all__) - timed == {"share_manifold", "without_spaces"}
     attention = next(result["MB"] for result in results if result["group"] == "attention")
     assert min(attention.values()) > 300 * 8 * 4 / 1e6  # at least the output
     assert (tmp_path / "speed.png").stat().st_size > 10_000

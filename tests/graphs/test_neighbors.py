@@ -30,7 +30,8 @@ def as_matrix(edge_index, nodes):
     st.booleans(),
 )
 @pytest.mark.interpreted_cases(2)
-def test_both_searches_equal_brute_force(small_tiles, backend, m, nodes, graphs, k, loop):
+def test_both_searches_equal_brute_force(small_tiles, sweep, m, nodes, graphs, k, loop):
+    nodes = min(nodes, sweep(50, 12)[0])
     x = m.random_normal(nodes, m.ambient_dim(3), dtype=torch.float64)
     batch = torch.randint(graphs, (nodes,))
     distance = m.dist(x[:, None], x).masked_fill(batch[:, None] != batch, torch.inf)

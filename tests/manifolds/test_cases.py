@@ -55,11 +55,13 @@ def test_known_values():
 
 
 @each_manifold
-def test_huge_features_are_capped_in_curved_space_only(m):
+def test_huge_features_are_squeezed_in_curved_space_only(m):
     v = (torch.tensor([[100.0], [1e4]]) * torch.tensor([0.6, 0.8])).requires_grad_()
     x = ToManifold(m)(v)
     assert torch.autograd.grad(x.sum(), v)[0].isfinite().all()
-    expected = torch.tensor([100.0, 1e4] if m.is_flat else [10.0, 10.0])
+    expected = torch.tensor(
+        [100.0, 1e4] if m.is_flat else [8.130, 8.789]
+    )  # 10 - 16 / (4 + ln(|v| - 5))
     assert_close(m.dist0(x), expected, rtol=1e-3, atol=0)
 
 

@@ -150,16 +150,16 @@ def test_mlr_learns_from_zero_weights(manifold):
 
 
 @pytest.mark.parametrize("norm", [100.0, 1e4])
-@pytest.mark.parametrize("max_norm", ["auto", 2.0, None])
+@pytest.mark.parametrize("max_norm", ["auto", "clip", 2.0, None])
 def test_long_features(manifold, backend, norm, max_norm):
     v = (F.normalize(features()) * norm).requires_grad_()
     x = nn.ToManifold(manifold, max_norm=max_norm)(v)
     assert_on_manifold(x, manifold)
     assert torch.autograd.grad(manifold.to_euclidean(x)[:, 0].sum(), v)[0].isfinite().all()
-    if max_norm is not None:
+    if max_norm in ("clip", 2.0):
         default = norm if manifold.is_flat else 10 / manifold.c.item() ** 0.5
         assert_near(
-            manifold.dist0(x), torch.full((NODES,), default if max_norm == "auto" else 2), 1e-3
+            manifold.dist0(x), torch.full((NODES,), default if max_norm == "clip" else 2), 1e-3
         )
 
 

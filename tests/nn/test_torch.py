@@ -181,10 +181,20 @@ def test_fake_tensors(kind):
         ),
     ],
 )
+@pytest.mark.backends("llvm", "triton")
 def test_compile_as_one_graph(names, manifold, compiler, backend, device):
+    assert_compiles(names, manifold, compiler, device)
+
+
+@pytest.mark.backends("torch")
+def test_compile_on_torch(backend, device):
+    """The graph is that of the LLVM back end, but for its sparse products."""
+    assert_compiles(["attention"], "lorentz", "aot_eager", device)
+
+
+def assert_compiles(names, manifold, compiler, device):
     torch.compiler.reset()
     model, inputs = Stack(names, make_manifold(manifold)).to(device), Inputs.draw(device)
-    compiler = "aot_eager" if backend == "torch" else compiler  # Inductor takes long to start
     compiled = torch.compile(model, fullgraph=True, backend=compiler)
     assert_same_step(step(compiled, inputs), step(model, inputs))
     inputs.edges[1, 0] = 7
@@ -221,10 +231,10 @@ def test_reset_parameters_leaves_the_manifold_alone(name):
 def test_every_public_layer_is_in_the_catalog():
     layers = [make_layer(name, Lorentz()) for name in LAYERS]
     covered = {cls.__name__ for layer in layers for m in layer.modules() for cls in type(m).mro()}
-    assert set(nn.__all__) - covered == {"global_centroid_pool", "share_manifold"}
+    assert set(nn.__all__) - covered == {"global_centroid_pool", "share_manifold", "without_spaces"}
 
 
-@pytest.mark.parametrize("name", [name for name in LAYERS if name != "space-wise"])  # torch's PReLU
+@each_layer
 def test_bfloat16_parameters_give_float32_points(name, manifold, plain_torch):
     manifold = make_manifold(manifold.name.lower(), learnable=False)
     layer, inputs = make_layer(name, manifold), Inputs.draw()

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ...manifolds import Manifold
 from ...ops import spmm
+from ...ops.numbers import plain_numbers
 from ...ops.rowwise import working_dtype
 from ..checks import check_points
 from .hyper_agg import HyperAgg, Points, Size
@@ -39,11 +40,12 @@ class HyperAPPNP(HyperAgg):
         torch.Size([3, 9])
     """
 
+    @plain_numbers
     def __init__(
         self, K: int, alpha: float, manifold: Manifold, *, flow: str = "source_to_target"
     ) -> None:
         super().__init__(manifold, flow=flow)
-        if not isinstance(K, int) or K < 0:
+        if K < 0:
             raise ValueError(f"'K' must be a whole number, at least 0, not {K!r}")
         if not 0 <= alpha <= 1:
             raise ValueError(f"'alpha' must be between 0 and 1, not {alpha}")

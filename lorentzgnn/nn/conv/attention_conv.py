@@ -9,9 +9,10 @@ from torch import Tensor
 from ...manifolds import Manifold
 from ...ops import Graph, spmm
 from ...ops.attend import Attention, attend, attention_weights, merge_heads
+from ...ops.numbers import plain_numbers
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
-from .hyper_agg import HyperAgg, Points, Size
+from .hyper_agg import HyperAgg, Points, Size, refuse_edge_types
 from .sides import Channels, for_both_sides, on_both_sides, split_channels
 
 _PROBE_SCALE = 2.0  # the first value of λ for queries and keys
@@ -48,6 +49,7 @@ class HyperAttentionConv(HyperAgg):
         As in :class:`HyperAgg`, with edge features ``[edges, edge_dim]``.
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: Channels,
@@ -115,6 +117,8 @@ class HyperAttentionConv(HyperAgg):
         manifold = self.manifold
         if self.lin_edge is not None and edge_attr is None:
             edge_weight, edge_attr = edge_attr, edge_weight
+            if edge_attr is not None:
+                refuse_edge_types(edge_attr)
         source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
         if target is None:
             raise ValueError("Attention needs the targets' points: pass x=(x_src, x_dst)")
@@ -132,15 +136,15 @@ class HyperAttentionConv(HyperAgg):
         if self.explain:
             felt = self.explain_message(attention.factor, graph.num_targets)
         rooted, lifts, alpha = attention_weights(manifold, graph, attention, felt)
-        total = (
-            spmm(rooted, lifts, alpha)
-            if self.is_fused
-            else self._unfused(graph, lifts, alpha, dtype)
-        )
+        explained = self._explained(graph, rooted, alpha.to(dtype))
+        if self.is_fused:
+            total = spmm(rooted, lifts, alpha)
+        else:
+            self._alpha: Tensor | None = explained[1]  # where AttentionExplainer's hook looks
+            total = self._unfused(graph, lifts, alpha, dtype)
+            self._alpha = None
         out = merge_heads(manifold, total, dtype)
-        if return_attention_weights:
-            return out, self._explained(graph, rooted, alpha.to(dtype))
-        return out
+        return (out, explained) if return_attention_weights else out
 
     def _edge_bias(self, graph: Graph, edge_attr: Tensor | None) -> Tensor | None:
         """What the edges' features add to their scores."""

@@ -4,16 +4,19 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MessagePassing, SumAggregation
 
 from ...manifolds import Manifold, resolve_manifold
 from ...ops import Graph, prepare_graph, spmm
 from ...ops.aggregate import aggregate
 from ...ops.checks import require_weights
+from ...ops.numbers import as_size
 from ...ops.precision import lift_for_sum
 from ...ops.rowwise import working_dtype
 from ..base import reset_children
-from ..checks import check_points
+from ..checks import check_points, check_sums
+from ..relations import MergesRelations
+from .graph_mask import show_inputs
 
 Points = Tensor | tuple[Tensor, Tensor | None]
 Size = tuple[int | None, int | None] | None
@@ -28,7 +31,16 @@ class Neighborhood(NamedTuple):
     weight: Tensor | None
 
 
-class HyperAgg(MessagePassing):
+def refuse_edge_types(values: Tensor) -> None:
+    if not values.is_floating_point() and values.dtype != torch.bool:
+        raise ValueError(
+            f"A conv's third argument is 'edge_weight', but it got {values.dtype}, as an "
+            "'edge_type' is. Types need a relational conv: one conv for each relation, which "
+            "to_hetero or HeteroConv makes. If these are counts to weigh by, pass .float()"
+        )
+
+
+class HyperAgg(MergesRelations, MessagePassing):
     r"""The weighted centroid of each node's neighbours. It has no parameters.
 
     From Chen et al. 2022, "Fully Hyperbolic Neural Networks":
@@ -52,6 +64,8 @@ class HyperAgg(MessagePassing):
           an ``EdgeIndex`` or a sparse ``adj_t``; edge weights ``[edges]``, none negative
         - output: points ``[targets, :]``
     """
+
+    _sends_lifts = True
 
     def __init__(
         self, manifold: Manifold, *, root_weight: bool = True, flow: str = "source_to_target"
@@ -88,7 +102,9 @@ class HyperAgg(MessagePassing):
                     f"'x' must be [nodes, coordinates], not {list(points.shape)}; "
                     "a padded batch goes to the Dense layers"
                 )
-        sources, targets = size or (None, None)
+        sources = targets = None
+        if size is not None:
+            sources, targets = (n if n is None else as_size("size", n) for n in size)
         if isinstance(x, Tensor) and targets not in (None, x.size(0)):
             target = None if targets > len(x) else x[:targets]
         flip = self.flow == "target_to_source"
@@ -104,6 +120,8 @@ class HyperAgg(MessagePassing):
         graph, values = prepare_graph(edge_index, source.size(0), targets, flip=flip)
         if values is not None and edge_weight is not None:
             raise ValueError("A sparse 'adj_t' carries its own weights: leave out 'edge_weight'")
+        if edge_weight is not None:
+            refuse_edge_types(edge_weight)
         weight = edge_weight if values is None else values
         if weight is not None:
             if weight.shape not in ((graph.num_edges,), (graph.num_edges, 1)):
@@ -113,6 +131,8 @@ class HyperAgg(MessagePassing):
                 )
             require_weights(weight, "'edge_weight'")
             weight = weight.flatten()
+        if self.explain:
+            show_inputs(self, source, target, graph.ends())
         return Neighborhood(source, target, graph, weight)
 
     def centroids(
@@ -141,13 +161,19 @@ class HyperAgg(MessagePassing):
 
     @property
     def is_customized(self) -> bool:
-        """Whether a subclass overrides a step of message passing."""
+        """Whether a step of message passing is overridden, or replaced on this layer."""
         kind = type(self)
         return not (
             kind.message is HyperAgg.message
             and kind.aggregate is HyperAgg.aggregate
             and kind.update is HyperAgg.update
             and kind.propagate is HyperAgg.propagate
+            and type(self._modules["aggr_module"]) is SumAggregation
+            and not (
+                "message" in self.__dict__
+                or "aggregate" in self.__dict__
+                or "update" in self.__dict__
+            )
         )
 
     @property
@@ -182,7 +208,11 @@ class HyperAgg(MessagePassing):
             edge_index, x, size = edge_index.flip(0), x[::-1], size[::-1]  # type: ignore[assignment]
         weight = h.new_ones(graph.num_edges) if weight is None else weight.to(h.dtype)
         total = self.propagate(edge_index, x=x, edge_weight=weight, size=size)
-        return total if root is None else total + root
+        total = total if root is None else total + root
+        if self._sends_lifts and not self.manifold.is_flat and self.is_customized:
+            cure = "'message' must give multiples >= 0 of lifted points, and 'aggr_module' add them"
+            check_sums(self, total, cure)
+        return total
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         """What a source sends: its lifted point, times the edge's weight (1 if none is given)."""

@@ -5,6 +5,7 @@ from functools import partial
 from torch import Tensor
 
 from ...manifolds import Manifold
+from ...ops.numbers import plain_numbers
 from ..linear import Activation, HyperLinear
 from .hyper_agg import HyperAgg, Neighborhood, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides
@@ -39,6 +40,7 @@ class HyperConv(HyperAgg):
         torch.Size([3, 5])
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: Channels,

@@ -4,8 +4,10 @@ from typing import Any
 
 from torch import Tensor
 
+from ...backends._compat import has_hooks
 from ...manifolds import Manifold
 from ...ops.aggregate import aggregate
+from ...ops.numbers import plain_numbers
 from ..merge import HyperResidual
 from .hyper_agg import Points, Size
 from .hyper_conv import HyperConv
@@ -37,6 +39,7 @@ class HyperSAGEConv(HyperConv):
         As in :class:`HyperAgg`.
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: Channels,
@@ -57,8 +60,10 @@ class HyperSAGEConv(HyperConv):
         """Map the points, and merge each node with the centroid of its neighbours."""
         nodes = self._map(self.prepare(x, edge_index, edge_weight, size))
         source, own, graph, weight = nodes
-        if self.is_fused and type(self.merge) is HyperResidual and own is not None:
-            merge = self.merge._as_last_step(own)
-            return aggregate(self.manifold, graph, source, None, weight, fresh=True, then=merge)
-        mean = self.centroids(nodes, fresh=True, without_root=True)
-        return mean if self.merge is None or own is None else self.merge(own, mean)
+        merge = self.merge
+        if merge is None or own is None:
+            return self.centroids(nodes, fresh=True, without_root=True)
+        if self.is_fused and type(merge) is HyperResidual and not has_hooks(merge):
+            last = merge._as_last_step(own)
+            return aggregate(self.manifold, graph, source, None, weight, fresh=True, then=last)
+        return merge(own, self.centroids(nodes, fresh=True, without_root=True))

@@ -8,6 +8,7 @@ from torch import Tensor
 from ...manifolds import Manifold
 from ...ops import Graph, sddmm
 from ...ops.aggregate import aggregate
+from ...ops.numbers import plain_numbers
 from ...ops.sparse import edge_sum
 from ..linear import Activation, TangentLinear
 from .hyper_agg import HyperAgg, Points, Size
@@ -50,6 +51,9 @@ class TangentConv(HyperAgg):
         As in :class:`HyperAgg`.
     """
 
+    _sends_lifts = False
+
+    @plain_numbers
     def __init__(
         self,
         in_channels: Channels,

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from ...manifolds import Manifold
+from ...ops.numbers import plain_numbers
 from ..linear import HyperLinear
 from .hyper_agg import DenseHyperAgg, Operator
 
@@ -25,6 +26,7 @@ class DenseHyperConv(DenseHyperAgg):
         As in :class:`DenseHyperAgg`.
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: int,

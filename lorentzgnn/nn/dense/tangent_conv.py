@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...manifolds import Manifold
+from ...ops.numbers import plain_numbers
 from ..conv.tangent_mean import AT_THE_ORIGIN, check_place, mean_at_nodes, with_mass
 from ..linear import TangentLinear
 from .hyper_agg import DenseHyperAgg, Operator
@@ -28,6 +29,7 @@ class DenseTangentConv(DenseHyperAgg):
         As in :class:`DenseHyperAgg`.
     """
 
+    @plain_numbers
     def __init__(
         self,
         in_channels: int,

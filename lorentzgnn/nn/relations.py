@@ -1,0 +1,58 @@
+"""Keeping points on the manifold where ``to_hetero`` adds up relations, or types of node."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Proxy
+
+from ..manifolds import Manifold
+
+
+class _Sum:
+    """A sum of sets of points, which knows how many went into it."""
+
+    def __init__(self, total: Tensor, terms: int, manifold: Manifold) -> None:
+        self.total, self.terms, self.manifold = total, terms, manifold
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> "_Sum":
+        first, second = args
+        if function is torch.add:
+            return cls(first.total + second.total, first.terms + second.terms, first.manifold)
+        if function is torch.div:  # aggr='mean'
+            return first
+        raise ValueError(
+            f"aggr='{function.__name__}' of points is no point on {first.manifold}: "
+            "give to_hetero aggr='sum' or aggr='mean'"
+        )
+
+
+def mean_point(merged: _Sum) -> Tensor:
+    if merged.terms == 1:
+        return merged.total
+    return merged.manifold.map_rows("renormalize", merged.total / merged.terms, cancels=True)
+
+
+class MergesRelations:
+    """For the modules whose results ``to_hetero`` aggregates: convs and pooling.
+
+    When traced, one records a call that gives a :class:`_Sum`, and then :func:`mean_point`.
+    ``to_hetero`` puts its aggregation between the two.
+    """
+
+    manifold: Manifold
+
+    def __call__(self, *args: Any, _as_sum: bool = False, **kwargs: Any) -> Any:
+        call = super().__call__  # type: ignore[misc]
+        if _as_sum:
+            return _Sum(call(*args, **kwargs), 1, self.manifold)
+        x = args[0] if args else kwargs.get("x")
+        if (
+            not isinstance(x, Proxy)
+            or self.manifold.is_flat
+            or kwargs.get("return_attention_weights")
+        ):
+            return call(*args, **kwargs)
+        merged = call(*args, _as_sum=True, **kwargs)
+        return x.tracer.create_proxy("call_function", mean_point, (merged,), {})
