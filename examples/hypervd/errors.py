@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from lorentzgnn.io import InputError
+
+__all__ = ["InputError", "Problems", "logger"]
+
 logger = logging.getLogger("hypervd")
-
-
-class InputError(ValueError):
-    """A fault that the user can mend. Its message is one line: the place, then the cause."""
 
 
 @dataclass

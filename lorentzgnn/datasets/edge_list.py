@@ -1,37 +1,24 @@
 """Edge lists, as people and programs save them."""
 
-import csv
+import operator
 import os
 import re
-import unicodedata
-from collections import Counter
-from fractions import Fraction
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import get_args
 
-import charset_normalizer
+import numpy as np
+import torch
 from torch_geometric.data import Data
 
+from lorentzgnn.datasets.edge_table import MISSING, EdgeTable, edge_fit, find_edges, position_of
+from lorentzgnn.datasets.generators import MAX_NODES
+from lorentzgnn.datasets.node_numbers import NodeError, Numbering, index_nodes
 from lorentzgnn.datasets.simple import simple_graph
+from lorentzgnn.io import InputError, Row, read_rows
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_DELIMITERS = "\t;,|"
-# Spreadsheets write 7 as 7.0, and R and NumPy write 100000 as 1e+05.
-_WHOLE_NUMBER = re.compile(r"\d+(?:[.,]0+)?|\d(?:\.\d+)?[eE]\+\d\d?")
-_COLUMN_NAMES = [
-    ("source", "target"),
-    ("src", "dst"),
-    ("from", "to"),
-    ("id1", "id2"),
-    ("node1", "node2"),
-    ("child", "parent"),
-    ("head", "tail"),
-]
-_HEADER_HINT = "pass header=True if it names the columns, or header=False if it is an edge"
-
-
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
+# Directly before a word, a comment mark may be part of a name, as in a hashtag.
+_COMMENTS = {None: r"#(?!\w)|%(?!\w|%MatrixMarket)", True: r"#|%(?!%MatrixMarket)", False: None}
+_TOTAL = re.compile(r"(grand )?(total|sum):?", re.IGNORECASE)
 
 
 def read_edge_list(
@@ -40,132 +27,143 @@ def read_edge_list(
     directed: bool = False,
     delimiter: str | None = None,
     header: bool | None = None,
+    columns: Sequence[int | str] | None = None,
+    edge_type: int | str | None = None,
+    numbering: Numbering | None = None,
+    num_nodes: int | tuple[int, int] | None = None,
+    bipartite: bool | None = None,
+    comments: bool | None = None,
 ) -> Data:
     """Read a text file with an edge on each line.
 
-    Nodes are numbers or names. The ends of an edge are the columns that a header calls
-    source and target (or src/dst, from/to, id1/id2, node1/node2, child/parent, head/tail), and
-    otherwise the first two. Other columns, weights included, are ignored. So are empty rows,
-    comments that start with ``#`` or ``%``, a title, self-loops and repeated edges.
+    Nodes are numbers or names. Other columns, weights included, are ignored. So are empty rows,
+    comments, a title, self-loops and repeated edges. An option left at ``None`` is worked out from
+    the file; where the file allows two readings, the error names the line and the option.
 
     Args:
         path: The file.
         directed: Keep each edge's direction, in place of giving both.
-        delimiter: One character; ``" "`` stands for any run of blanks. By default it is the first
-            of tab, ``;``, ``,`` and ``|`` that most lines hold, or else blanks.
-        header: Whether the first row names the columns. By default this is worked out, and a row
-            that could be either is an error.
+        delimiter: One character; ``" "`` stands for any run of blanks.
+        header: Whether a row above the edges names the columns.
+        columns: The source's and the target's, by name or by place from 0. By default those that
+            the header calls source and target, or the like, and otherwise the first two.
+        edge_type: The column of relations. The graph gains ``edge_type`` and ``edge_type_names``,
+            and keeps an edge for each relation between two nodes.
+        numbering: ``"from_0"`` or ``"from_1"`` if numbers count the nodes, so that an unused one is
+            an isolated node. ``"names"`` indexes the nodes that appear, in sorted order.
+        num_nodes: How many nodes there are, such as the rows of their features; a pair if
+            ``bipartite``. Only this can show isolated nodes after the last that the file names.
+        bipartite: Whether sources and targets are different things even where their names agree.
+            Sources then come first, and ``node_type`` is 0 for them and 1 for targets.
+        comments: Whether every line that starts with ``#`` or ``%`` is a comment, or none is.
 
     Returns:
-        A graph with ``edge_index``, ``num_nodes`` and ``node_names``. Nodes are numbered in the
-        order of their names, so a file that uses all of 0 to N - 1 keeps its numbers.
+        A graph with ``edge_index``, ``num_nodes`` and ``node_names``.
 
     Raises:
-        ValueError: The file is malformed or ambiguous. The message names the line.
+        ~lorentzgnn.io.InputError: The file is malformed or ambiguous. It is a ``ValueError``.
     """
-    text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
-    if text is None or "\0" in str(text):
-        raise ValueError(f"{path}: not a text file; unpack it, or export it as CSV")
+    if numbering not in (None, *get_args(Numbering)):
+        raise ValueError(f"numbering must be one of {get_args(Numbering)}, got {numbering!r}")
+    if columns is not None and (isinstance(columns, str) or len(set(columns)) != 2):
+        raise ValueError(f"columns must be two, the source's and the target's; got {columns!r}")
+    sizes = _sizes(num_nodes, 2 if bipartite else 1)
+    rows = list(read_rows(path, delimiter=delimiter, comment=_COMMENTS[comments], fit=edge_fit))
     try:
-        ends = _edge_ends(_rows(str(text), delimiter), header)
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"{path}: {error}") from error
-    spellings = set(ends)
-    if all(map(_WHOLE_NUMBER.fullmatch, spellings)):
-        numbers = {name: Fraction(name.replace(",", ".")) for name in spellings}
-        names = [str(number) for number in sorted(set(numbers.values()))]
-        ends = [str(numbers[name]) for name in ends]
-    else:
-        names = sorted(spellings)
-    index = {name: position for position, name in enumerate(names)}
-    graph = simple_graph([index[name] for name in ends], len(names), directed=directed)
-    graph.node_names = names
+        if rows and rows[0].cells[0].startswith("%%MatrixMarket"):
+            raise InputError("a Matrix Market file is not an edge list; use scipy.io.mmread")
+        table = find_edges(_drop_comments(rows) if comments is None else rows, header, columns)
+        pairs, names = _index_ends(table, numbering, sizes, bipartite, comments)
+        types, type_names = (None, []) if edge_type is None else _index_types(table, edge_type)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+    graph = simple_graph(pairs, sum(map(len, names)), directed=directed, edge_type=types)
+    graph.node_names = [name for side in names for name in side]
+    if bipartite:
+        graph.node_type = torch.repeat_interleave(torch.tensor(list(map(len, names))))
+    if edge_type is not None:
+        graph.edge_type_names = type_names
     return graph
 
 
-def _rows(text: str, delimiter: str | None) -> list[_Row]:
-    if text.startswith("%%MatrixMarket"):
-        raise ValueError("a Matrix Market file is not an edge list; read it with scipy.io.mmread")
-    # Where nodes have names, a comment mark directly before a word is part of a name, as in a
-    # hashtag.
-    numbered = re.search(r"^\s*\d+[\s;,|]+\d", text, re.MULTILINE)
-    comment = re.compile(r"\s*[#%]" if numbered else r"\s*[#%](?!\w)")
-    lines = {
-        number: line
-        for number, line in enumerate(unicodedata.normalize("NFC", text).splitlines(), start=1)
-        if line.strip(_DELIMITERS + ' "') and not comment.match(line)
-    }
-    if delimiter is None:
-        unquoted = [re.sub(r'"[^"]*"|\{.*\}', "", line).strip() for line in lines.values()]
-        common = (d for d in _DELIMITERS if 2 * sum(d in line for line in unquoted) >= len(lines))
-        delimiter = next(common, " ")
-    if len(delimiter) != 1:
-        raise ValueError(f"delimiter must be one character, got {delimiter!r}")
-    if delimiter == " ":
-        lines = {number: " ".join(line.split()) for number, line in lines.items()}
-    reader = csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True)
-    rows = []
-    for count, (number, cells) in enumerate(zip(lines, reader, strict=False), start=1):
-        if reader.line_num != count:
-            raise ValueError(f"line {number} opens a quotation mark and does not close it")
-        rows.append(_Row(number, [" ".join(cell.split()) for cell in cells]))
-    return rows
-
-
-def _edge_ends(rows: list[_Row], header: bool | None) -> list[str]:
-    """The names at both ends of every edge, in one flat list."""
-    start, columns = _find_table(rows, header)
-    body = rows[start:]
-    if not body:
-        raise ValueError("no edges found; each line needs two nodes")
-    for row in body:
-        if len(row.cells) <= max(columns) or not all(row.cells[i] for i in columns):
-            raise ValueError(f"line {row.line} does not name two nodes: {row.cells}")
-    ends = [row.cells[i] for row in body for i in columns]
-    # A header, a total or a note looks like an edge, but between two nodes that no other row names.
-    uses = Counter(ends)
-    words = {name for name in uses if not _WHOLE_NUMBER.fullmatch(name)}
-    if (
-        header is None
-        and len(body) > 1
-        and all(uses[end] == 1 and end in words for end in ends[:2])
-    ):
-        raise ValueError(f"line {body[0].line}, {body[0].cells}, is ambiguous: {_HEADER_HINT}")
-    if header is None and 0 < 4 * len(words) <= len(uses):
-        position = next(i for i, name in enumerate(ends) if name in words)
+def _sizes(num_nodes: int | tuple[int, int] | None, kinds: int) -> Sequence[int | None]:
+    if num_nodes is None:
+        return [None] * kinds
+    sizes = list(map(operator.index, np.ravel(num_nodes)))
+    if len(sizes) != kinds or not all(0 < size <= MAX_NODES for size in sizes):
         raise ValueError(
-            f"line {body[position // 2].line} has {ends[position]!r} among numbered nodes; remove "
-            "it, or state header=True or header=False to accept it as a node"
+            f"num_nodes must be from 1 to {MAX_NODES:,}, and a pair only if bipartite=True; "
+            f"got {num_nodes}"
         )
-    return ends
+    return sizes
 
 
-def _find_table(rows: list[_Row], header: bool | None) -> tuple[int, tuple[int, int]]:
-    """The index of the first edge's row, and the columns of its two ends."""
-    filled = [sum(map(bool, row.cells)) for row in rows]
-    numeric = [all(map(_WHOLE_NUMBER.fullmatch, filter(None, row.cells[:2]))) for row in rows]
-    first = next((i for i, count in enumerate(filled) if count > 1 or numeric[i]), len(rows))
-    if header is False or first == len(rows):
-        return first, (0, 1)
-    for position in range(first, min(first + 5, len(rows))):
-        if numeric[position]:
-            break
-        titles = [re.sub(r"[\W_]", "", cell.casefold()) for cell in rows[position].cells]
-        for source, target in _COLUMN_NAMES:
-            if source in titles and target in titles and (position == first or any(numeric)):
-                return position + 1, (titles.index(source), titles.index(target))
-    # A table saved with its index has an unnamed first column.
-    columns = (1, 2) if not rows[first].cells[0] and filled[first] > 1 else (0, 1)
-    if header:
-        return first + 1, columns
-    if True in numeric[first : first + 5]:
-        start = numeric.index(True)
-        # A row as wide as the edges with a number in it is a damaged edge, not a title.
-        damaged = any(
-            len(row.cells) == len(rows[start].cells)
-            and any(map(_WHOLE_NUMBER.fullmatch, row.cells[:2]))
-            for row in rows[:start]
+def _drop_comments(rows: list[Row]) -> list[Row]:
+    """Leave out the lines with a comment mark that cannot be edges between hashtags."""
+    plain = [row for row in rows if not row.cells[0].startswith(("#", "%"))]
+    if plain and all(cell.isdecimal() for cell in plain[-1].cells[:2]):
+        # A spreadsheet's error, such as #N/A, is no comment.
+        return [row for row in rows if row.cells[0][:1] not in ("#", "%") or _is_error(row)]
+    return [row for row in rows if len(row.cells) > 1 or row.cells[0][0] not in "#%"]
+
+
+def _is_error(row: Row) -> bool:
+    return MISSING.fullmatch(row.cells[0]) is not None
+
+
+def _index_ends(
+    table: EdgeTable,
+    numbering: Numbering | None,
+    sizes: Sequence[int | None],
+    bipartite: bool | None,
+    comments: bool | None,
+) -> tuple[np.ndarray, list[list[str]]]:
+    """The edges as ``[E, 2]`` indices, and the names of each kind of node."""
+    sources, targets = map(table.column, table.ends)
+    hashtags = comments is False or any(target[:1] in ("#", "%") for target in set(targets))
+    for row, source, target in zip(table.rows, sources, targets, strict=True):
+        if not source or not target:
+            raise InputError(f"line {row.line} does not name two nodes: {row.cells}")
+        if "\n" in source or "\n" in target:
+            raise InputError(f"line {row.line} opens a quotation mark and does not close it")
+        if source[0] in "#%" and comments is None and not hashtags and not _is_error(row):
+            raise InputError(
+                f"line {row.line}, {row.cells}, is ambiguous: pass comments=True if it is a "
+                "comment, or comments=False if it is an edge"
+            )
+    last = table.rows[-1]
+    if numbering != "names" and sources.count(sources[-1]) == 1 and _TOTAL.fullmatch(sources[-1]):
+        raise InputError(
+            f"line {last.line}, {last.cells}, may be a total; remove it, "
+            "or pass numbering='names' to accept it as an edge"
         )
-        if all(numeric[start:]) and not damaged:
-            return start, columns
-    return first, (0, 1)
+    if bipartite is None and table.may_hold_two_kinds():
+        shared = set(filter(str.isdecimal, targets))
+        for row, source in zip(table.rows, sources, strict=True):
+            if source in shared:
+                first, second = (table.header[end] for end in table.ends)
+                raise InputError(
+                    f"line {row.line} has {source!r}, which stands under both {first!r} and "
+                    f"{second!r}; pass bipartite=True if those are two nodes, "
+                    "or bipartite=False if they are one"
+                )
+
+    sides = [sources, targets] if bipartite else [sources + targets]
+    indices, names = [], list[list[str]]()
+    for cells, size in zip(sides, sizes, strict=True):
+        try:
+            index, side = index_nodes(cells, numbering, size)
+        except NodeError as error:
+            line = table.rows[cells.index(error.cell) % len(sources)].line
+            raise InputError(f"line {line} has {error.cell!r} {error}") from None
+        indices.append(np.array(index) + sum(map(len, names)))
+        names.append(side)
+    return np.concatenate(indices).reshape(2, -1).T, names
+
+
+def _index_types(table: EdgeTable, column: int | str) -> tuple[list[int], list[str]]:
+    cells = table.column(position_of(column, table.header))
+    if "" in cells:
+        raise InputError(f"line {table.rows[cells.index('')].line} has no edge type")
+    return index_nodes(cells, "names", None)

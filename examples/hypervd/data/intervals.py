@@ -1,0 +1,36 @@
+"""Intervals as manifests and annotation files spell them."""
+
+import re
+
+from lorentzgnn.io import InputError, parse_count
+from lorentzgnn_hypervd.data.video import Interval
+from lorentzgnn_hypervd.data.xd_violence import CLASSES
+
+ABSENT = re.compile(r"-1([.,]0+)?([eE]\+?0+)?")
+_THOUSANDS = re.compile(r"[1-9]\d? \d{3} [1-9]\d? \d{3}")
+
+
+def read_intervals(words: list[str], place: str, fault: str) -> list[Interval]:
+    """Pairs of frames, each perhaps after a class. ``-1 -1`` fills a place that is not used."""
+    intervals, kind, rest = [], "", words[::-1]
+    while rest:
+        if rest[-1].upper() in CLASSES or re.fullmatch(r"[^\W\d]\D*", rest[-1]):
+            word = rest.pop()
+            kind = CLASSES.get(word.upper(), word)
+        pair = [rest.pop() for _ in rest[-2:]]
+        if len(pair) == 2 and all(map(ABSENT.fullmatch, pair)):
+            continue
+        bounds = [parse_count(word, place, "each bound") for word in pair]
+        if len(bounds) < 2:
+            raise InputError(f"{place}: {fault}")
+        intervals.append(Interval.checked(bounds[0], bounds[1], place, kind))
+    if kind and (kind.lower() == "normal") == bool(intervals):
+        raise InputError(f"{place}: the class {kind!r} has {'an' if intervals else 'no'} interval")
+    for first, second in zip(intervals[::2], intervals[1::2], strict=False):
+        four = f"{first.start} {first.end} {second.start} {second.end}"
+        if _THOUSANDS.fullmatch(four) and first < second and first.kind == second.kind:
+            raise InputError(
+                f"{place}: {four} may be two intervals that overlap, or one with thousands "
+                "marks; write it as one interval in plain digits"
+            )
+    return intervals

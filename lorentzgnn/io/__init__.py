@@ -1,0 +1,25 @@
+"""Tables, read as people save them and never guessed at, and files written atomically."""
+
+from lorentzgnn.io.errors import InputError
+from lorentzgnn.io.files import PARTIAL_SUFFIX, read_json, read_text, write_atomically, write_json
+from lorentzgnn.io.numbers import has_decimal_commas, parse_count, parse_number
+from lorentzgnn.io.rows import Row, read_rows, split_words
+from lorentzgnn.io.tables import column_name, read_table, write_table
+
+__all__ = [
+    "PARTIAL_SUFFIX",
+    "InputError",
+    "Row",
+    "column_name",
+    "has_decimal_commas",
+    "parse_count",
+    "parse_number",
+    "read_json",
+    "read_rows",
+    "read_table",
+    "read_text",
+    "split_words",
+    "write_atomically",
+    "write_json",
+    "write_table",
+]
