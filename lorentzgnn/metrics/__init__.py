@@ -8,10 +8,12 @@ from lorentzgnn.metrics.embedding import (
     reconstruction,
     reconstruction_map,
 )
+from lorentzgnn.metrics.estimate import Estimate
 from lorentzgnn.metrics.hops import hop_distances
 from lorentzgnn.metrics.hyperbolicity import Hyperbolicity, delta_hyperbolicity
 
 __all__ = [
+    "Estimate",
     "Hyperbolicity",
     "Reconstruction",
     "delta_hyperbolicity",

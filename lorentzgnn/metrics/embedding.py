@@ -1,19 +1,17 @@
 """How faithfully points keep a graph's distances and neighbourhoods."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import geoopt
 import numpy as np
-import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
-from lorentzgnn.metrics.hops import adjacency_matrix, hops_from
+from lorentzgnn.metrics.estimate import TOLERANCE, Estimate, bounded_mean, reported
+from lorentzgnn.metrics.hops import hops_from
+from lorentzgnn.metrics.pairs import Pairs
 
 MAX_PAIRS = 25_000_000
-_BLOCK_PAIRS = 2**20
+_TRIALS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -47,18 +45,47 @@ def distortion(
         edge_index: Edges ``[2, E]``.
         manifold: The manifold that the points lie on.
         max_pairs: Bounds time and memory. If N² is greater (by default, above 5,000 nodes), the
-            result is an estimate from ``max_pairs / N`` random nodes, each against all others.
+            result is an :class:`Estimate` from ``max_pairs / N`` random nodes, each against all
+            others. If its interval reaches further than 2%, a warning gives it.
         seed: Seeds that sample.
     """
-    adjacency = adjacency_matrix(edge_index, len(x))
+    pairs = Pairs(x, edge_index, manifold, False, max_pairs, seed)
     blocks = []
-    for sources, distances in _distance_rows(x, adjacency, manifold, max_pairs, seed):
-        hops = hops_from(adjacency, sources)
-        connected = np.isfinite(hops) & (hops > 0)
-        blocks.append((distances[connected] / hops[connected]).astype(np.float32))
-    ratios = np.concatenate(blocks)
-    blocks.clear()
-    return ratio_distortion(ratios)
+    for sources, distances in pairs.distance_rows():
+        hops = hops_from(pairs.adjacency, sources)
+        hops[np.isinf(hops) | (hops == 0)] = np.nan  # these pairs do not count
+        blocks.append((distances / hops).astype(np.float32))
+    ratios = np.concatenate([block[~np.isnan(block)] for block in blocks])
+    value, unit = _least_distortion(ratios)
+    if not pairs.sampled:
+        return value
+    if value == 0 or unit == 0:  # every node agrees, since each has a column
+        return Estimate(value, value, value)
+    low, high = _error_interval(blocks, unit)
+    # One far-off node in the sample can set the scale, and make every row look equally bad.
+    typical = np.concatenate([np.nanmean(block, axis=1) for block in blocks])
+    if typical.max() > 3 * np.median(typical) > 0:
+        low = min(low, _error_interval(blocks, float(np.median(typical)))[0])
+    return reported("the distortion", Estimate(value, max(low, 0), min(high, 1)))
+
+
+def _error_interval(blocks: list[np.ndarray], unit: float) -> tuple[float, float]:
+    """The interval of the mean error at one scale, from sampled rows of ratios."""
+    rows, columns = [], np.zeros((2, blocks[0].shape[1]))
+    for block in blocks:
+        parts = np.stack([np.fmax(np.abs(block / unit - 1), 0), ~np.isnan(block)])
+        rows.append(parts.sum(2, dtype=np.float64))
+        columns += parts.sum(1, dtype=np.float64)
+    errors, counts = np.concatenate(rows, axis=1)
+    value = errors.sum() / counts.sum()
+    # A row has as many pairs as its component has nodes, so it weighs in by that size.
+    means = value + (errors - value * counts) / counts.mean()
+    # A node that was not drawn still has a column, which tells how bad its row would be.
+    top = max(means.max(), (columns[0] / columns[1].clip(min=1)).max())
+    bottom = min(means.min(), 0)
+    shifted = means - bottom
+    mean = bounded_mean(shifted.sum(), shifted @ shifted, len(shifted), top - bottom)
+    return mean.low + bottom, mean.high + bottom
 
 
 def ratio_distortion(ratios: np.ndarray) -> float:
@@ -69,14 +96,20 @@ def ratio_distortion(ratios: np.ndarray) -> float:
     """
     if ratios.size == 0 or not (np.isfinite(ratios) & (ratios >= 0)).all():
         raise ValueError("ratios must hold at least one number, all finite and not negative")
-    ratios = np.sort(ratios, axis=None)
+    return _least_distortion(ratios.flatten())[0]
+
+
+def _least_distortion(ratios: np.ndarray) -> tuple[float, float]:
+    """The distortion at the best scale, and a hop's length at that scale. It sorts ``ratios``."""
+    ratios.sort()
     if ratios[-1] == 0:  # no scale can part coincident points
-        return 1.0
+        return 1.0, 0.0
     # Σ|αr - 1| = Σ r|α - 1/r|, so the best 1/α is the median of r weighted by r.
     totals = ratios.cumsum(dtype=np.float64)
-    errors = np.divide(ratios, ratios[totals.searchsorted(totals[-1] / 2)], out=totals)
+    unit = ratios[totals.searchsorted(totals[-1] / 2)]
+    errors = np.divide(ratios, unit, out=totals)
     errors -= 1
-    return float(np.abs(errors, out=errors).mean())
+    return float(np.abs(errors, out=errors).mean()), float(unit)
 
 
 def reconstruction(
@@ -98,12 +131,46 @@ def reconstruction(
         manifold: The manifold that the points lie on.
         directed: Count only the targets of a node's own edges as its neighbours, as is usual for
             the transitive closure of a taxonomy.
-        max_pairs: As in :func:`distortion`. Memory stays small however far it is raised.
-        seed: Seeds the sample of nodes, if one is needed.
+        max_pairs: As in :func:`distortion`, but a sampled mean rank compares up to this many
+            random edges, each with one random node. Memory stays small however far it is raised.
+        seed: Seeds the samples, if they are needed.
     """
-    adjacency = adjacency_matrix(edge_index, len(x), directed=directed)
-    precisions, ranks = [], []
-    for sources, distances in _distance_rows(x, adjacency, manifold, max_pairs, seed):
+    pairs = Pairs(x, edge_index, manifold, directed, max_pairs, seed)
+    precision, rank = _rank_neighbours(pairs)
+    return Reconstruction(precision, _sample_mean_rank(pairs) if pairs.sampled else rank)
+
+
+def reconstruction_map(
+    x: Tensor,
+    edge_index: Tensor,
+    manifold: geoopt.Manifold,
+    *,
+    directed: bool = False,
+    max_pairs: int = MAX_PAIRS,
+    seed: int = 0,
+) -> float:
+    """The mean average precision of :func:`reconstruction`, whose arguments it takes."""
+    return _rank_neighbours(Pairs(x, edge_index, manifold, directed, max_pairs, seed))[0]
+
+
+def mean_rank(
+    x: Tensor,
+    edge_index: Tensor,
+    manifold: geoopt.Manifold,
+    *,
+    directed: bool = False,
+    max_pairs: int = MAX_PAIRS,
+    seed: int = 0,
+) -> float:
+    """The mean rank of :func:`reconstruction`, whose arguments it takes."""
+    pairs = Pairs(x, edge_index, manifold, directed, max_pairs, seed)
+    return _sample_mean_rank(pairs) if pairs.sampled else _rank_neighbours(pairs)[1]
+
+
+def _rank_neighbours(pairs: Pairs) -> tuple[float, float]:
+    """The mean average precision, and the mean rank over the nodes that were asked about."""
+    adjacency, precisions, ranks = pairs.adjacency, [], []
+    for sources, distances in pairs.distance_rows():
         for node, row in zip(sources, distances, strict=True):
             neighbours = adjacency.indices[adjacency.indptr[node] : adjacency.indptr[node + 1]]
             wanted = np.sort(row[neighbours])
@@ -112,41 +179,33 @@ def reconstruction(
             found = np.arange(1, len(wanted) + 1)
             precisions.append((found / (found + intruders)).mean())
             ranks.append(1 + intruders)
-    return Reconstruction(float(np.mean(precisions)), float(np.concatenate(ranks).mean()))
+    rank = float(np.concatenate(ranks).mean())
+    if not pairs.sampled:
+        return float(np.mean(precisions)), rank
+    mean = bounded_mean(np.sum(precisions), np.square(precisions).sum(), len(precisions))
+    return reported("the mean average precision", mean), rank
 
 
-def reconstruction_map(
-    x: Tensor, edge_index: Tensor, manifold: geoopt.Manifold, **options: Any
-) -> float:
-    """The mean average precision of :func:`reconstruction`, whose arguments it takes."""
-    return reconstruction(x, edge_index, manifold, **options).map
+def _sample_mean_rank(pairs: Pairs) -> Estimate:
+    """Count how often a random node is as near to a random edge's source as its target is.
 
-
-def mean_rank(x: Tensor, edge_index: Tensor, manifold: geoopt.Manifold, **options: Any) -> float:
-    """The mean rank of :func:`reconstruction`, whose arguments it takes."""
-    return reconstruction(x, edge_index, manifold, **options).mean_rank
-
-
-@torch.no_grad()
-def _distance_rows(
-    x: Tensor, adjacency: csr_array, manifold: geoopt.Manifold, max_pairs: int, seed: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of nodes that have neighbours, each with its distances to all points."""
-    if x.dim() != 2:
-        raise ValueError(f"x must hold one point a row, got shape {list(x.shape)}")
-    if not x.isfinite().all():
-        raise ValueError("x holds NaN or infinite values")
-    sources = np.flatnonzero(np.diff(adjacency.indptr))
-    if len(sources) == 0:
-        raise ValueError("edge_index joins no two nodes, so there is nothing to measure")
-    if max_pairs < len(x):
-        raise ValueError(f"max_pairs must be at least the number of nodes, {len(x)}")
-    if len(sources) * len(x) > max_pairs:
-        sources = np.random.default_rng(seed).choice(sources, max_pairs // len(x), replace=False)
-    x = x.double()
-    rows = max(_BLOCK_PAIRS // len(x), 1)
-    for block in np.split(sources, range(rows, len(sources), rows)):
-        distances = manifold.cdist(x[block], x)
-        if not distances.isfinite().all():
-            raise ValueError(f"x has points with no finite distance on {manifold}")
-        yield block, distances.cpu().numpy()
+    A sample of whole nodes would swing with the hubs and the misplaced nodes that it happens to
+    hold. These trials are independent, so their interval is exact on any graph.
+    """
+    generator, size = np.random.default_rng(pairs.seed), len(pairs.x)
+    sources, targets = pairs.adjacency.nonzero()
+    lengths = pairs.distances(sources, targets)
+    hits = trials = 0
+    while trials < pairs.max_pairs:
+        count = min(_TRIALS_AT_ONCE, pairs.max_pairs - trials)
+        edges = np.sort(generator.integers(len(sources), size=count))  # sorted for the cache
+        node, rival = sources[edges], generator.integers(size, size=count)
+        near = (pairs.distances(node, rival) <= lengths[edges]) & (node != rival)
+        if near.any():
+            hits += int((pairs.adjacency[node[near], rival[near]] == 0).sum())
+        trials += count
+        share = bounded_mean(hits, hits, trials)
+        rank = Estimate(*(1 + size * part for part in (share, share.low, share.high)))
+        if rank.error <= TOLERANCE / 2:
+            break
+    return reported("the mean rank", rank)
