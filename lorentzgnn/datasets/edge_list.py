@@ -1,9 +1,11 @@
 """Edge lists, as people and programs save them."""
 
+import gc
 import operator
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import get_args
 
 import numpy as np
@@ -15,12 +17,26 @@ from lorentzgnn.datasets.generators import MAX_NODES
 from lorentzgnn.datasets.node_numbers import NodeError, Numbering, index_nodes
 from lorentzgnn.datasets.simple import simple_graph
 from lorentzgnn.io import InputError, Row, read_rows
+from lorentzgnn.io.numbers import whole_number
 
 # Directly before a word, a comment mark may be part of a name, as in a hashtag.
 _COMMENTS = {None: r"#(?!\w)|%(?!\w|%MatrixMarket)", True: r"#|%(?!%MatrixMarket)", False: None}
 _TOTAL = re.compile(r"(grand )?(total|sum):?", re.IGNORECASE)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and searching a million of them for some takes most of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_edge_list(
     path: str | os.PathLike[str],
     *,
@@ -73,7 +89,12 @@ def read_edge_list(
         if rows and rows[0].cells[0].startswith("%%MatrixMarket"):
             raise InputError("a Matrix Market file is not an edge list; use scipy.io.mmread")
         table = find_edges(_drop_comments(rows) if comments is None else rows, header, columns)
-        pairs, names = _index_ends(table, numbering, sizes, bipartite, comments)
+        ends = table.column(table.ends[0]), table.column(table.ends[1])
+        _check_rows(table, *ends, ask_comments=comments is None, ask_total=numbering != "names")
+        if bipartite is None and table.may_hold_two_kinds():
+            _check_one_kind(table, *ends)
+        sides = ends if bipartite else [ends[0] + ends[1]]
+        pairs, names = _index_ends(table, sides, numbering, sizes)
         types, type_names = (None, []) if edge_type is None else _index_types(table, edge_type)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -112,50 +133,53 @@ def _is_error(row: Row) -> bool:
     return MISSING.fullmatch(row.cells[0]) is not None
 
 
-def _index_ends(
-    table: EdgeTable,
-    numbering: Numbering | None,
-    sizes: Sequence[int | None],
-    bipartite: bool | None,
-    comments: bool | None,
-) -> tuple[np.ndarray, list[list[str]]]:
-    """The edges as ``[E, 2]`` indices, and the names of each kind of node."""
-    sources, targets = map(table.column, table.ends)
-    hashtags = comments is False or any(target[:1] in ("#", "%") for target in set(targets))
+def _check_rows(
+    table: EdgeTable, sources: list[str], targets: list[str], ask_comments: bool, ask_total: bool
+) -> None:
+    ask_comments = ask_comments and not any(target[:1] in ("#", "%") for target in set(targets))
     for row, source, target in zip(table.rows, sources, targets, strict=True):
         if not source or not target:
             raise InputError(f"line {row.line} does not name two nodes: {row.cells}")
         if "\n" in source or "\n" in target:
             raise InputError(f"line {row.line} opens a quotation mark and does not close it")
-        if source[0] in "#%" and comments is None and not hashtags and not _is_error(row):
+        if ask_comments and row.cells[0][:1] in ("#", "%") and not _is_error(row):
             raise InputError(
                 f"line {row.line}, {row.cells}, is ambiguous: pass comments=True if it is a "
                 "comment, or comments=False if it is an edge"
             )
-    last = table.rows[-1]
-    if numbering != "names" and sources.count(sources[-1]) == 1 and _TOTAL.fullmatch(sources[-1]):
+    if ask_total and _TOTAL.fullmatch(source) and (sources + targets).count(source) == 1:
         raise InputError(
-            f"line {last.line}, {last.cells}, may be a total; remove it, "
+            f"line {row.line}, {row.cells}, may be a total; remove it, "
             "or pass numbering='names' to accept it as an edge"
         )
-    if bipartite is None and table.may_hold_two_kinds():
-        shared = set(filter(str.isdecimal, targets))
-        for row, source in zip(table.rows, sources, strict=True):
-            if source in shared:
-                first, second = (table.header[end] for end in table.ends)
-                raise InputError(
-                    f"line {row.line} has {source!r}, which stands under both {first!r} and "
-                    f"{second!r}; pass bipartite=True if those are two nodes, "
-                    "or bipartite=False if they are one"
-                )
 
-    sides = [sources, targets] if bipartite else [sources + targets]
+
+def _check_one_kind(table: EdgeTable, sources: list[str], targets: list[str]) -> None:
+    """Users and items are numbered apart, so one number on both sides may be two nodes."""
+    shared = set(map(whole_number, set(targets))) - {None}
+    for row, source in zip(table.rows, sources, strict=True):
+        if shared and whole_number(source) in shared:
+            first, second = (table.header[end] for end in table.ends)
+            raise InputError(
+                f"line {row.line} has {source!r}, which stands under both {first!r} and "
+                f"{second!r}; pass bipartite=True if those are two nodes, "
+                "or bipartite=False if they are one"
+            )
+
+
+def _index_ends(
+    table: EdgeTable,
+    sides: Sequence[list[str]],
+    numbering: Numbering | None,
+    sizes: Sequence[int | None],
+) -> tuple[np.ndarray, list[list[str]]]:
+    """The edges as ``[E, 2]`` indices, and the names of each kind of node."""
     indices, names = [], list[list[str]]()
     for cells, size in zip(sides, sizes, strict=True):
         try:
             index, side = index_nodes(cells, numbering, size)
         except NodeError as error:
-            line = table.rows[cells.index(error.cell) % len(sources)].line
+            line = table.rows[cells.index(error.cell) % len(table.rows)].line
             raise InputError(f"line {line} has {error.cell!r} {error}") from None
         indices.append(np.array(index) + sum(map(len, names)))
         names.append(side)

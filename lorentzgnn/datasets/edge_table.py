@@ -143,7 +143,8 @@ def _first_edge(rows: list[Row], header: bool | None) -> tuple[int, bool]:
     start = next((i for i, row in enumerate(top) if _is_numbered(row.cells)), len(top))
     if first < start < len(top) and all(_is_numbered(row.cells) for row in top[start:]):
         above, edge = top[start - 1 : start + 1]
-        attached = above.line + 1 == edge.line and len(above.cells) == len(edge.cells)
+        as_wide = len(above.cells) == len(edge.cells) or edge.delimiter != " "
+        attached = above.line + 1 == edge.line and len(above.cells) > 1 and as_wide
         return start, header or attached and not any(map(_NUMBER.fullmatch, above.cells))
     # A word over a column of numbers, such as weights, is that column's name.
     cells, below = top[first].cells, [row.cells for row in top[first + 1 :]]
@@ -172,8 +173,11 @@ def _check_skipped(
             if names_a_node and header is None and not nodes.isdisjoint(filter(None, row.cells)):
                 raise InputError(f"line {row.line}, {row.cells}, is ambiguous: {_HEADER_HINT}")
             continue
-        numbered = not table.header and any(whole_number(word) is not None for word in words[:2])
-        if (names_a_node or numbered) and len(words) <= len(table.rows[0].cells):
+        width = len(table.rows[0].cells)
+        # Its delimiter may be what was mistyped, so its words count as well as its cells.
+        ends = [cell for cells in (words, row.cells) if len(cells) <= width for cell in cells[:2]]
+        numbered = not table.header and any(whole_number(end) is not None for end in ends)
+        if numbered or (names_a_node and len(words) <= width):
             raise InputError(
                 f"line {row.line}, {row.cells}, may be a title or a damaged edge; "
                 "mend it, or start it with '# '"

@@ -1,11 +1,10 @@
 """From the nodes' names in a file to their indices."""
 
-import unicodedata
 from typing import Literal
 
 from lorentzgnn.datasets.edge_table import MISSING
 from lorentzgnn.datasets.generators import MAX_NODES
-from lorentzgnn.io import InputError
+from lorentzgnn.io import InputError, tidy_name
 from lorentzgnn.io.numbers import GROUPED, whole_number
 
 Numbering = Literal["from_0", "from_1", "names"]
@@ -32,7 +31,7 @@ def index_nodes(
         numbering = numbering or _infer_numbering(numbers, num_nodes)
 
     if words or numbering == "names":
-        keys = numbers if not words else {cell: _tidy(cell) for cell in spellings}
+        keys = numbers if not words else {cell: tidy_name(cell) for cell in spellings}
         position = {key: k for k, key in enumerate(sorted(set(keys.values())))}
         index, names = {cell: position[key] for cell, key in keys.items()}, list(map(str, position))
         if num_nodes not in (None, len(names)):
@@ -46,10 +45,6 @@ def index_nodes(
                 raise NodeError(cell, f"but nodes run from {base} to at most {limit - 1 + base:,}")
         names = list(map(str, range(base, base + (num_nodes or max(index.values()) + 1))))
     return [index[cell] for cell in cells], names
-
-
-def _tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def _check_words(words: list[str], numbers: int, numbering: Numbering | None) -> None:

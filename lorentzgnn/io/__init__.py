@@ -3,7 +3,7 @@
 from lorentzgnn.io.errors import InputError
 from lorentzgnn.io.files import PARTIAL_SUFFIX, read_json, read_text, write_atomically, write_json
 from lorentzgnn.io.numbers import has_decimal_commas, parse_count, parse_number
-from lorentzgnn.io.rows import Row, read_rows, split_words
+from lorentzgnn.io.rows import Row, read_rows, split_words, tidy_name
 from lorentzgnn.io.tables import column_name, read_table, write_table
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "read_table",
     "read_text",
     "split_words",
+    "tidy_name",
     "write_atomically",
     "write_json",
     "write_table",

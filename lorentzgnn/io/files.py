@@ -23,8 +23,12 @@ def read_text(path: AnyPath) -> str:
 
     if os.path.getsize(path) > MAX_TEXT_BYTES:
         raise InputError(f"{path}: a text file may hold at most {MAX_TEXT_BYTES >> 30} GiB")
-    text = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    if text is None or "\0" in text:
+    if not (data := Path(path).read_bytes()):
+        return ""
+    # Latin-1 takes any bytes, so it ends the search; reaching it means that no other fits.
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"])
+    text = decoded.unicode_markup or ""
+    if "\0" in text or decoded.original_encoding == "latin-1":
         raise InputError(f"{path}: not a text file; unpack it, or save it as UTF-8 text or CSV")
     return text
 

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -65,6 +66,11 @@ def split_words(text: str) -> list[str]:
     return text.split() if text.isascii() else _WORD.findall(text)
 
 
+def tidy_name(name: str) -> str:
+    """One spelling for names that look alike: composed accents, and single plain blanks."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def _records(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
     if delimiter == " ":
         lines = (" ".join(split_words(line)) for line in lines)
@@ -106,8 +112,9 @@ def _choose_delimiter(path: AnyPath, lines: list[str], fit: Callable[[list[Row]]
     bare = {n: re.sub(r'"[^"]*"', '""', line).strip() for n, line in sample.items()}
 
     def evidence(mark: str) -> tuple[float, bool]:
-        rows = [_row(n, next(_records([line], mark)), mark) for n, line in sample.items()]
-        parted = sum(len(row.cells) > 1 for row in rows)
+        records = {n: next(_records([line], mark)) for n, line in sample.items()}
+        rows = [_row(n, record, mark) for n, record in records.items()]
+        parted = sum(len(record) > 1 for record in records.values())
         return fit([row for row in rows if row.cells]), 2 * parted >= len(rows)
 
     scores = {mark: evidence(mark) for mark in _MARKS + " "}

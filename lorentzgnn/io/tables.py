@@ -44,7 +44,10 @@ def read_table(
     def is_header(row: Row) -> bool:
         return set(required) <= set(map(column_name, row.cells))
 
-    rows = read_rows(path, delimiter=delimiter, fit=lambda top: any(map(is_header, top)))
+    def fit(top: list[Row]) -> int:  # a header that tabs part is parted by blanks too
+        return max((1 + (row.delimiter != " ") for row in top if is_header(row)), default=0)
+
+    rows = read_rows(path, delimiter=delimiter, fit=fit)
     titles = []
     for top in itertools.islice(rows, MAX_TITLE_ROWS):
         if is_header(top):
@@ -90,7 +93,7 @@ def _check_header(header: list[str], optional: Mapping[str, Sequence[str]], plac
 def _resembles(name: str, known: str) -> bool:
     """Whether ``name`` is ``known`` with a typing error, or with words such as "path" added."""
     name, known = (re.sub(r"[\W_]", "", text) for text in (name, known))
-    if re.fullmatch(f"{_FILLER}(?:{known}?)+{_FILLER}", name[:40]) and known in name + "s":
+    if re.fullmatch(_FILLER + known.removesuffix("s") + _FILLER, name[:40]):
         return True
     close = difflib.get_close_matches(name, [known], cutoff=0.8) or sorted(name) == sorted(known)
     return bool(close) and name[:1] == known[:1] and abs(len(name) - len(known)) <= 1

@@ -70,6 +70,7 @@ def test_unconnected_pairs_are_left_out():
     assert distortion(x, torch.tensor([[0, 2], [1, 3]]), Euclidean()) == pytest.approx(0)
 
 
+@pytest.mark.filterwarnings("ignore:.*sampled estimate")
 def test_a_large_graph_is_estimated_from_bounded_rows():
     class Watched(Euclidean):
         largest = 0

@@ -1,13 +1,12 @@
 """Annotation files: on each line a name, then ``[class] start end`` for each interval."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lorentzgnn.io import InputError, Row, column_name, read_rows, split_words
+from lorentzgnn.io import InputError, Row, column_name, read_rows, split_words, tidy_name
 from lorentzgnn_hypervd.data.intervals import ABSENT, read_intervals
 from lorentzgnn_hypervd.data.video import Interval, Video
 from lorentzgnn_hypervd.data.xd_violence import CLASSES
@@ -23,7 +22,9 @@ _NUMBER = re.compile(r"-?\d[\d.,\xa0\u202f]*([eE]\+?\d+)?")
 _NAME_COLUMN = re.compile(r"(video|clip|file)?_?(name|id|file|path)?")
 _CLASS_COLUMN = re.compile(r"(class|category|event|label|type)_?\d*")
 _BOUND_COLUMN = re.compile(r".*?(?<![a-z])(?:frame)?(?:(start|begin|from)|end|stop|to)(.*)")
-_NOT_FRAMES = re.compile(r"(?<![a-z])(s|ms|secs?|seconds?|time|min|minutes?)(?![a-z])|time")
+_NOT_FRAMES = re.compile(
+    r"(?<![a-z])(s|ms|secs?|seconds?|time|min|minutes?)(?![a-z])|time|duration"
+)
 
 
 class _Line(NamedTuple):
@@ -35,7 +36,7 @@ class _Line(NamedTuple):
 
 def name_key(name: str) -> str:
     """What two spellings of one video's name share, whatever their blanks, accents or extension."""
-    return _EXTENSION.sub("", " ".join(unicodedata.normalize("NFC", name).split()))
+    return _EXTENSION.sub("", tidy_name(name))
 
 
 def annotate(videos: list[Video], path: Path, problems: Problems) -> None:
@@ -44,7 +45,7 @@ def annotate(videos: list[Video], path: Path, problems: Problems) -> None:
     for video in videos:
         by_key[name_key(video.name)].append(video)
         by_stem[_stem(video.name)].append(video)
-    spellings = {kind.casefold(): kind for video in videos for kind in video.classes}
+    spellings = {column_name(kind): kind for video in videos for kind in video.classes}
     annotated: set[Video] = set()
     for place, name, _, intervals in _read_lines(path, {*by_key, *by_stem}, problems):
         # Either side may give the name with its folder.
@@ -63,7 +64,7 @@ def annotate(videos: list[Video], path: Path, problems: Problems) -> None:
             video.intervals = ()
         annotated.add(video)
         for start, end, kind in intervals:
-            kind = spellings.setdefault(kind.casefold(), kind)
+            kind = spellings.setdefault(column_name(kind), kind)
             video.intervals += (Interval(start, end, kind),)
             video.classes += (kind,) if kind and kind not in video.classes else ()
     for video in annotated:
@@ -118,7 +119,7 @@ def _rows(path: Path, names: Container[str]) -> Iterator[Row]:
         # Under blanks a name may take several cells, so only marks keep the columns in line.
         if order and (row.delimiter != " " or len(cells) == width):
             cells = [cells[k] for k in order if k < len(cells)] + cells[width:]
-            if not row.cells[order[0] : order[0] + 1] or not row.cells[order[0]]:
+            if not any(row.cells[order[0] : order[0] + 1]):
                 raise InputError(f"{path}, line {row.line}: the video's name is empty")
         yield row._replace(cells=[cell for cell in cells if cell])
 
@@ -133,14 +134,17 @@ def _header_order(row: Row, path: Path) -> list[int]:
     bounds = {k: m for k, m in bounds.items() if not re.match("(?!frame|time|sec)[a-z]", m[2])}
     framed = {k: m for k, m in bounds.items() if not _NOT_FRAMES.search(titles[k])}
     starts, ends = ([k for k, m in framed.items() if bool(m[1]) == first] for first in (1, 0))
-    if name in bounds or not bounds or not _NAME_COLUMN.fullmatch(titles[name]):
+    kinds = [k for k, title in enumerate(titles) if _CLASS_COLUMN.fullmatch(title)]
+    timed = [k for k, title in enumerate(titles) if k in bounds or _NOT_FRAMES.search(title)]
+    # Split at blanks, a title such as "Events from start to end" would pass for a header.
+    prose = row.delimiter == " " and len({name, *kinds, *timed}) < len(titles)
+    if prose or len(titles) < 3 or name in timed or len(timed) < 2 - bool(bounds):
         return []
     if not starts or len(starts) != len(ends):
         raise InputError(
             f"{path}, line {row.line}: the columns {', '.join(row.cells)} do not give each "
             "interval's start and end in frames"
         )
-    kinds = [k for k, title in enumerate(titles) if _CLASS_COLUMN.fullmatch(title)]
     intervals = [list(pair) for pair in zip(starts, ends, strict=True)]
     for interval, kind in zip(intervals, kinds, strict=False):
         interval.insert(0, kind)
@@ -189,4 +193,4 @@ def _read_line(row: Row, place: str, names: Container[str]) -> _Line:
 
 
 def _starts_interval(word: str) -> bool:
-    return word in CLASSES or bool(_NUMBER.fullmatch(word) or _UCF_CLASSES.fullmatch(word))
+    return word.upper() in CLASSES or bool(_NUMBER.fullmatch(word) or _UCF_CLASSES.fullmatch(word))

@@ -1,5 +1,6 @@
 """Intervals as manifests and annotation files spell them."""
 
+import itertools
 import re
 
 from lorentzgnn.io import InputError, parse_count
@@ -7,7 +8,7 @@ from lorentzgnn_hypervd.data.video import Interval
 from lorentzgnn_hypervd.data.xd_violence import CLASSES
 
 ABSENT = re.compile(r"-1([.,]0+)?([eE]\+?0+)?")
-_THOUSANDS = re.compile(r"[1-9]\d? \d{3} [1-9]\d? \d{3}")
+_THOUSANDS = re.compile(r"( [1-9]\d? \d{3}){2} ")
 
 
 def read_intervals(words: list[str], place: str, fault: str) -> list[Interval]:
@@ -26,11 +27,12 @@ def read_intervals(words: list[str], place: str, fault: str) -> list[Interval]:
         intervals.append(Interval.checked(bounds[0], bounds[1], place, kind))
     if kind and (kind.lower() == "normal") == bool(intervals):
         raise InputError(f"{place}: the class {kind!r} has {'an' if intervals else 'no'} interval")
-    for first, second in zip(intervals[::2], intervals[1::2], strict=False):
-        four = f"{first.start} {first.end} {second.start} {second.end}"
-        if _THOUSANDS.fullmatch(four) and first < second and first.kind == second.kind:
+    spelt = " ".join(["", *words, ""])
+    for first, second in itertools.pairwise(intervals):
+        four = f" {first.start} {first.end:03} {second.start} {second.end:03} "
+        if _THOUSANDS.fullmatch(four) and four in spelt and first < second:
             raise InputError(
-                f"{place}: {four} may be two intervals that overlap, or one with thousands "
+                f"{place}:{four}may be two intervals that overlap, or one with thousands "
                 "marks; write it as one interval in plain digits"
             )
     return intervals

@@ -4,7 +4,14 @@ import dataclasses
 import re
 from pathlib import Path
 
-from lorentzgnn.io import InputError, parse_count, parse_number, read_table, split_words
+from lorentzgnn.io import (
+    InputError,
+    column_name,
+    parse_count,
+    parse_number,
+    read_table,
+    split_words,
+)
 from lorentzgnn_hypervd.data.intervals import read_intervals
 from lorentzgnn_hypervd.data.video import MAX_FRAMES, Video
 from lorentzgnn_hypervd.errors import Problems
@@ -32,7 +39,7 @@ def read_manifest(path: Path, timing: Timing, problems: Problems) -> list[Video]
     spellings: dict[str, str] = {}
     for place, row in rows:
         if kind := row.get("class"):
-            row["class"] = spellings.setdefault(kind.casefold(), kind)
+            row["class"] = spellings.setdefault(column_name(kind), kind)
         with problems.collect():
             videos.append(_read_row(row, place, path.parent, timing))
     return videos

@@ -14,6 +14,7 @@ from lorentzgnn.io import (
     parse_count,
     parse_number,
     read_table,
+    tidy_name,
     write_table,
 )
 from lorentzgnn_hypervd.data.annotations import name_key
@@ -52,7 +53,9 @@ class ScoreFile:
         table = read_table(path, ["video", "snippet", "score"])
         rows = [(at, r["video"], r["snippet"], r["score"], r.get("end_s", "")) for at, r in table]
         commas = has_decimal_commas(number for row in rows for number in row[3:])
+        spellings: dict[str, str] = {}
         for place, name, position, score, end in rows:
+            name = spellings.setdefault(tidy_name(name), name)
             snippet = parse_count(position, place, "snippet")
             if not name:
                 raise InputError(f"{place}: video is empty")
