@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
-from torch_geometric.utils import degree, scatter
+from torch_geometric.utils import add_self_loops, degree, scatter, to_undirected
 
 from lorentzgnn import Lorentz
 from lorentzgnn.datasets import read_edge_list
@@ -28,7 +28,8 @@ def ranking_loss(table: HyperEmbedding, pairs: Tensor, related: Tensor) -> Tenso
     others = torch.randint(count, (len(node), NEGATIVES))
     candidates = torch.cat([pairs[1, :, None], others], 1)
     logits = -table.manifold.dist(table(node), table(candidates))
-    excluded = related[node, candidates]
+    keys = node * count + candidates
+    excluded = related[torch.searchsorted(related, keys)] == keys
     excluded[:, 0] = False
     return -logits.masked_fill(excluded, -torch.inf).log_softmax(1)[:, 0].sum()
 
@@ -56,13 +57,25 @@ def main(argv: list[str] | None = None) -> float:
     parser.add_argument("--plot", default="hierarchy.png")
     parser.add_argument("--width", type=int, default=2)
     parser.add_argument("--epochs", type=int, default=200)
+    parser.add_argument("--delimiter", help="between the columns (default: worked out)")
+    parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="names on row 1")
+    parser.add_argument(
+        "--columns", nargs=2, type=int, help="the node's and the ancestor's, from 0"
+    )
     args = parser.parse_args(argv)
     torch.manual_seed(0)
 
-    graph, manifold = read_edge_list(args.edges, directed=True), Lorentz()
-    related = torch.eye(graph.num_nodes, dtype=torch.bool)
-    related[tuple(graph.edge_index)] = related[tuple(graph.edge_index.flip(0))] = True
-    table = HyperEmbedding(graph.num_nodes, args.width, manifold, riemannian=True, std=1e-3)
+    layout = {name: vars(args)[name] for name in ("delimiter", "header", "columns")}
+    try:
+        graph = read_edge_list(
+            args.edges, directed=True, numbering="compact", bipartite=False, **layout
+        )
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    manifold, count = Lorentz(), graph.num_nodes
+    links, _ = add_self_loops(to_undirected(graph.edge_index), num_nodes=count)
+    related = (links[0] * count + links[1]).sort().values  # a key for each related pair
+    table = HyperEmbedding(count, args.width, manifold, riemannian=True, std=1e-3)
     optimizer = geoopt.optim.RiemannianSGD(table.parameters(), lr=0.06)
     # Small first steps let the branches sort themselves by angle, before they move outwards.
     burn_in = torch.optim.lr_scheduler.ConstantLR(optimizer, 0.02, BURN_IN_EPOCHS)

@@ -66,7 +66,8 @@ def read_edge_list(
         edge_type: The column of relations. The graph gains ``edge_type`` and ``edge_type_names``,
             and keeps an edge for each relation between two nodes.
         numbering: ``"from_0"`` or ``"from_1"`` if numbers count the nodes, so that an unused one is
-            an isolated node. ``"names"`` indexes the nodes that appear, in sorted order.
+            an isolated node. ``"compact"`` indexes the nodes that appear, in sorted order. So does
+            ``"names"``, which also accepts doubtful ones, such as ``NaN`` or a word among numbers.
         num_nodes: How many nodes there are, such as the rows of their features; a pair if
             ``bipartite``. Only this can show isolated nodes after the last that the file names.
         bipartite: Whether sources and targets are different things even where their names agree.

@@ -25,6 +25,7 @@ _ROLES = [
     ("follower", "followee"),
     ("citing", "cited"),
 ]
+_RELATIONS = ("r", "rel", "relation", "relationid", "relationship", "predicate", "type", "edgetype")
 _HEADER_HINT = "pass header=True if it names the columns, or header=False if it is an edge"
 
 
@@ -37,7 +38,7 @@ class EdgeTable(NamedTuple):
 
     def column(self, position: int) -> list[str]:
         """That cell of every row; empty where a row is too short."""
-        return [cells[position] if position < len(cells) else "" for _, cells, _ in self.rows]
+        return [row.cells[position] if position < len(row.cells) else "" for row in self.rows]
 
     def may_hold_two_kinds(self) -> bool:
         """Whether the header gives the ends unrelated names, as ``user,item`` does."""
@@ -45,7 +46,7 @@ class EdgeTable(NamedTuple):
         if len(names) < 2 or _named_ends(names):
             return False
         first, second = (re.sub(r"(?<![^\W_])[ab]\b|[\W\d_]", "", n.lower()) for n in names)
-        return first != second and first + second not in ("uv", "ij", "xy")
+        return first != second and first + second not in ("uv", "ij", "xy", "ht")
 
 
 def edge_fit(rows: list[Row]) -> int:
@@ -62,7 +63,7 @@ def find_edges(
     known = _known_header(rows, names) if header is not False else None
     start, has_header = _first_edge(rows, header) if known is None else (known + 1, True)
     titles = rows[start - 1].cells if has_header else []
-    body = [row for row in rows[start:] if row.cells != titles or known is None]
+    body = [row for row in rows[start:] if row.cells != titles]
     if not body:
         raise InputError("no edges found; each line needs two nodes")
 
@@ -120,7 +121,7 @@ def _named_ends(cells: list[str]) -> tuple[int, int] | None:
 
 def _known_header(rows: list[Row], names: Sequence[str]) -> int | None:
     top = rows[: MAX_TITLE_ROWS + 1]
-    for position, (_, cells, delimiter) in enumerate(top):
+    for position, (_, cells, delimiter, _) in enumerate(top):
         if _is_numbered(cells) and not names:
             break
         # Split at blanks, a title such as "Flights from Oslo to Rome" would pass for a header.
@@ -141,11 +142,14 @@ def _first_edge(rows: list[Row], header: bool | None) -> tuple[int, bool]:
     if not top[first].cells[0] and len({row.cells[0] for row in top[first:]}) == len(top) - first:
         return first + 1, True  # A table saved with its index has an unnamed first column.
     start = next((i for i, row in enumerate(top) if _is_numbered(row.cells)), len(top))
-    if first < start < len(top) and all(_is_numbered(row.cells) for row in top[start:]):
-        above, edge = top[start - 1 : start + 1]
-        as_wide = len(above.cells) == len(edge.cells) or edge.delimiter != " "
-        attached = above.line + 1 == edge.line and len(above.cells) > 1 and as_wide
-        return start, header or attached and not any(map(_NUMBER.fullmatch, above.cells))
+    above = top[start - 1]
+    if first < start < len(top) and all(
+        _is_numbered(row.cells) or row.cells == above.cells for row in top[start:]
+    ):
+        # Blanks part a title's words too, so there a header must also lie close over its columns.
+        close = (above.line + 1, above.width) == (top[start].line, top[start].width)
+        worded = len(above.cells) > 1 and not any(map(_NUMBER.fullmatch, above.cells))
+        return start, header or (worded and (close or above.delimiter != " "))
     # A word over a column of numbers, such as weights, is that column's name.
     cells, below = top[first].cells, [row.cells for row in top[first + 1 :]]
     headed = all(map(_is_word, cells)) and any(
@@ -185,10 +189,12 @@ def _check_skipped(
 
 
 def _check_first_edge(table: EdgeTable) -> None:
-    """A header looks like an edge, but between two words that no other row names."""
+    """Refuse a first row of two words that no other row names, or of the graph's two sizes."""
     sources, targets = map(table.column, table.ends)
     ends = sources[0], targets[0]
-    if all(
+    nodes = whole_number(ends[0]) if len(targets) > 3 and ends[1] == str(len(targets) - 1) else 0
+    sizes = nodes and all((whole_number(end) or 0) <= nodes for end in sources + targets[1:])
+    if sizes or all(
         end and whole_number(end) is None and sources.count(end) + targets.count(end) == 1
         for end in ends
     ):
@@ -198,31 +204,32 @@ def _check_first_edge(table: EdgeTable) -> None:
 
 def _check_other_columns(table: EdgeTable, nodes: tuple[set[str], set[str]], named: bool) -> None:
     """Refuse a further cell that may be a node, as in a triple or a name with a delimiter in it."""
-    first, second = table.ends
-    width = len(table.header) or min(len(row.cells) for row in table.rows)
-    for line, cells, delimiter in table.rows:
-        extra = cells[max(width, 2) :]
-        # Empty cells are dropped from a row's end, so under a mark a column may just be sparse.
-        if extra and (table.header or _may_be_node(extra[0], delimiter, nodes)):
+    (first, second), top = table.ends, table.rows[0]
+    width = max(len(table.header) or min(row.width for row in table.rows), 2)
+    for line, cells, delimiter, _ in table.rows:
+        if len(cells) > width and (
+            table.header or cells[width].isdecimal() or _is_word(cells[width])
+        ):
             raise InputError(
-                f"line {line}, {cells}, has more cells than the {max(width, 2)} of other lines; "
+                f"line {line}, {cells}, has more cells than the {width} of other lines; "
                 f"put quotes around a name that holds {delimiter!r}, or pass columns={table.ends}"
             )
     if named or width < second + 2 or "" in nodes[0] | nodes[1]:
         return
-    third = set(table.column(second + 1))
-    numbered = [not any(map(_is_word, column)) for column in (*nodes, third)]
-    linked = not nodes[0].isdisjoint(nodes[1]) and third.isdisjoint(nodes[0] | nodes[1])
-    weighted = numbered[2] and (numbered[1] or not numbered[0])
-    if not (linked or weighted or numbered[0] and numbered[1]):
-        row = table.rows[0]
+    if width == len(table.rows) and nodes[0] | nodes[1] <= {"0", "1"} and not table.header:
         raise InputError(
-            f"line {row.line}, {row.cells}, may be a triple: pass columns={first, second + 1} and "
+            f"line {top.line} may start an adjacency matrix; pass columns=(0, 1) if it is an edge"
+        )
+    third = set(table.column(second + 1))
+    words = [any(map(_is_word, column)) for column in (*nodes, third)]
+    if table.header[second:] and _squash(table.header[second]) in _RELATIONS:
+        triple = True
+    elif not nodes[0].isdisjoint(nodes[1]) and third.isdisjoint(nodes[0] | nodes[1]):
+        triple = False  # the first two columns share their nodes, and the third has none of them
+    else:
+        triple = words[2] if words[0] else words[1]  # not two numbers, nor a name with a weight
+    if triple:
+        raise InputError(
+            f"line {top.line}, {top.cells}, may be a triple: pass columns={first, second + 1} and "
             f"edge_type={second} if its relation is in the middle, or else columns={table.ends}"
         )
-
-
-def _may_be_node(cell: str, delimiter: str, nodes: tuple[set[str], set[str]]) -> bool:
-    if delimiter == "\t":
-        return cell in nodes[0] or cell in nodes[1]
-    return _is_word(cell) or whole_number(cell) is not None

@@ -7,7 +7,7 @@ from lorentzgnn.datasets.generators import MAX_NODES
 from lorentzgnn.io import InputError, tidy_name
 from lorentzgnn.io.numbers import GROUPED, whole_number
 
-Numbering = Literal["from_0", "from_1", "names"]
+Numbering = Literal["from_0", "from_1", "compact", "names"]
 
 
 class NodeError(InputError):
@@ -30,7 +30,7 @@ def index_nodes(
     if not words:
         numbering = numbering or _infer_numbering(numbers, num_nodes)
 
-    if words or numbering == "names":
+    if words or numbering in ("compact", "names"):
         keys = numbers if not words else {cell: tidy_name(cell) for cell in spellings}
         position = {key: k for k, key in enumerate(sorted(set(keys.values())))}
         index, names = {cell: position[key] for cell, key in keys.items()}, list(map(str, position))
@@ -51,7 +51,7 @@ def _check_words(words: list[str], numbers: int, numbering: Numbering | None) ->
     cure = "mend it, or pass numbering='names' to accept it as a name"
     grouped = bool(numbers) and all(map(GROUPED.fullmatch, words))
     for word in words:
-        if numbering or grouped or 2 * len(words) <= numbers:
+        if numbering in ("from_0", "from_1") or grouped or 2 * len(words) <= numbers:
             raise NodeError(word, f"among numbered nodes; {cure}")
         if MISSING.fullmatch(word):
             raise NodeError(word, f"which may stand for a missing node; {cure}")
@@ -65,14 +65,14 @@ def _infer_numbering(numbers: dict[str, int], num_nodes: int | None) -> Numberin
     if low == 1 and high == (num_nodes or len(used)):
         return "from_1"
     if high >= MAX_NODES or (num_nodes == len(used) and high > num_nodes):
-        return "names"
+        return "compact"
     sparse = high >= max(10 * len(used), 100)
     if num_nodes is not None or (low == 0 and not sparse):
         return "from_0"
     if low > 0 and sparse:  # identifiers, such as those of papers or accounts
-        return "names"
+        return "compact"
     raise NodeError(
         max(numbers, key=numbers.__getitem__),
         f"but only {len(used):,} numbers are used; pass numbering='from_0' or 'from_1' if they are "
-        "the rows of a table of nodes, or numbering='names' to leave out the unused ones",
+        "the rows of a table of nodes, or numbering='compact' to leave out the unused ones",
     )

@@ -24,11 +24,13 @@ class Row(NamedTuple):
         line: The line on which it starts, counted from 1.
         cells: Its cells, without quotes or outer blanks. Empty cells at its end are left out.
         delimiter: What parted them; ``" "`` stands for any run of blanks.
+        width: How many cells it has, with the empty ones at its end.
     """
 
     line: int
     cells: list[str]
     delimiter: str
+    width: int
 
 
 def read_rows(
@@ -82,7 +84,7 @@ def _row(line: int, record: list[str], delimiter: str) -> Row:
     cells = list(map(str.strip, record))
     while cells and not cells[-1]:
         cells.pop()
-    return Row(line, cells, delimiter)
+    return Row(line, cells, delimiter, len(record))
 
 
 def _split(path: AnyPath, lines: list[str], delimiter: str) -> Iterator[Row]:
@@ -112,9 +114,8 @@ def _choose_delimiter(path: AnyPath, lines: list[str], fit: Callable[[list[Row]]
     bare = {n: re.sub(r'"[^"]*"', '""', line).strip() for n, line in sample.items()}
 
     def evidence(mark: str) -> tuple[float, bool]:
-        records = {n: next(_records([line], mark)) for n, line in sample.items()}
-        rows = [_row(n, record, mark) for n, record in records.items()]
-        parted = sum(len(record) > 1 for record in records.values())
+        rows = [_row(n, next(_records([line], mark)), mark) for n, line in sample.items()]
+        parted = sum(row.width > 1 for row in rows)
         return fit([row for row in rows if row.cells]), 2 * parted >= len(rows)
 
     scores = {mark: evidence(mark) for mark in _MARKS + " "}

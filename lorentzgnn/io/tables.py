@@ -66,7 +66,7 @@ def read_table(
                 "put an empty line under a title, or move the header up"
             )
 
-    for line, cells, _ in rows:
+    for line, cells, *_ in rows:
         place = f"{path}, line {line}"
         if len(cells) > len(header):
             raise InputError(

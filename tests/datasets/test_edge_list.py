@@ -46,6 +46,8 @@ def named_edges(graph):
         "0.0,1.0\n01,2.00\n1,1e+01\n",
         "0 1 {'w': 1, 'k': 2}\n1 2 {'w': 1, 'k': 2}\n1 10 {}\n",
         "0\t1\r\n1\t2\r\n1\t10\r\n".encode("utf-16"),
+        "0,1,5\n1,2,\n1,10,red\n",
+        "u,v\n0,1\nu,v\n1,2\n1,10\n",
         "0 1\n0 1\n1 1\n1 2\n1 10\n",
     ],
 )
@@ -154,7 +156,7 @@ def test_names_of_one_kind_need_no_question(read, header):
     [
         ("0 1\n1 3", {}, [[0, 1], [1, 3]], 4),
         ("0 1\n1 3", {"num_nodes": np.int64(6)}, [[0, 1], [1, 3]], 6),
-        ("0 1\n1 3", {"numbering": "names"}, [[0, 1], [1, 2]], 3),
+        ("0 1\n1 3", {"numbering": "compact"}, [[0, 1], [1, 2]], 3),
         ("1 2\n2 3", {}, [[0, 1], [1, 2]], 3),
         ("1 2\n2 3", {"num_nodes": 3}, [[0, 1], [1, 2]], 3),
         ("1 2\n2 3", {"num_nodes": 4}, [[1, 2], [2, 3]], 4),
@@ -195,8 +197,8 @@ def test_options_that_do_not_fit_are_refused(read, text, options, cause):
 @pytest.mark.parametrize(
     ("text", "question", "answer", "edges"),
     [
-        ("1 2\n2 4", "line 2 .*numbering='from_0'", {"numbering": "names"}, "1-2 2-4"),
-        ("0 1\n1 5000", "line 2 .*numbering='names'", {"numbering": "names"}, "0-1 1-5000"),
+        ("1 2\n2 4", "line 2 .*numbering='from_0'", {"numbering": "compact"}, "1-2 2-4"),
+        ("0 1\n1 5000", "line 2 .*numbering='compact'", {"numbering": "compact"}, "0-1 1-5000"),
         (
             "paris\tcapital_of\tfrance",
             r"line 1, .*columns=\(0, 2\)",
@@ -210,6 +212,11 @@ def test_options_that_do_not_fit_are_refused(read, text, options, cause):
             {"columns": (0, 2)},
             "a-b b-c in-a",
         ),
+        ("h,r,t\n0,0,1\n1,0,2", "line 2, .*may be a triple", {"columns": ("h", "t")}, "0-1 1-2"),
+        ("4 3\n0 1\n1 2\n2 3", "line 1, .*header=True", {"header": True}, "0-1 1-2 2-3"),
+        ("0 1 0\n1 0 1\n0 1 0", "line 1 .*adjacency matrix", {"columns": (0, 1)}, "0-1 1-0"),
+        ("u,i\r\r\n0,1\r\r\n1,2", "line 5 .*bipartite", {"bipartite": False}, "0-1 1-2"),
+        ("0 1\n1 NaN", "line 2 .*numbering='names'", {"numbering": "names"}, "0-1 1-NaN"),
         ("a 0 b\nb 1 c", "line 1, .*may be a triple", {"columns": (0, 2)}, "a-b b-c"),
         (
             "node1,node2\nnode2,x",
@@ -266,9 +273,7 @@ def test_the_row_under_a_header_is_an_edge(read, text):
 
 @settings(max_examples=50)
 @given(
-    names=st.lists(
-        st.text('aé福,;|" ', max_size=4).map("N{}q".format), min_size=2, max_size=5
-    ),
+    names=st.lists(st.text('aé福,;|" ', max_size=4).map("N{}q".format), min_size=2, max_size=5),
     picks=st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=6),
     delimiter=st.sampled_from(" \t,;|"),
     header=st.booleans(),
