@@ -1,6 +1,6 @@
 """From the nodes' names in a file to their indices."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from lorentzgnn.datasets.edge_table import MISSING
 from lorentzgnn.datasets.generators import MAX_NODES
@@ -31,7 +31,9 @@ def index_nodes(
         numbering = numbering or _infer_numbering(numbers, num_nodes)
 
     if words or numbering in ("compact", "names"):
-        keys = numbers if not words else {cell: tidy_name(cell) for cell in spellings}
+        keys: dict[str, Any] = (
+            numbers if not words else {cell: tidy_name(cell) for cell in spellings}
+        )
         position = {key: k for k, key in enumerate(sorted(set(keys.values())))}
         index, names = {cell: position[key] for cell, key in keys.items()}, list(map(str, position))
         if num_nodes not in (None, len(names)):

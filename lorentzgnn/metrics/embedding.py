@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import geoopt
 import numpy as np
 from torch import Tensor
 
+from lorentzgnn.manifolds._geoopt import geoopt
 from lorentzgnn.metrics.estimate import TOLERANCE, Estimate, bounded_mean, reported
 from lorentzgnn.metrics.hops import hops_from
 from lorentzgnn.metrics.pairs import Pairs

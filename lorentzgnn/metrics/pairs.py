@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-import geoopt
 import numpy as np
 import torch
 from torch import Tensor
 
+from lorentzgnn.manifolds._geoopt import geoopt
 from lorentzgnn.metrics.hops import adjacency_matrix
 
 _BLOCK_NUMBERS = 2**20

@@ -64,7 +64,7 @@ def annotate(videos: list[Video], path: Path, problems: Problems) -> None:
             video.intervals = ()
         annotated.add(video)
         for start, end, kind in intervals:
-            kind = spellings.setdefault(column_name(kind), kind)
+            kind = spellings.setdefault(column_name(kind), tidy_name(kind))
             video.intervals += (Interval(start, end, kind),)
             video.classes += (kind,) if kind and kind not in video.classes else ()
     for video in annotated:

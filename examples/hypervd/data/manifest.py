@@ -11,6 +11,7 @@ from lorentzgnn.io import (
     parse_number,
     read_table,
     split_words,
+    tidy_name,
 )
 from lorentzgnn_hypervd.data.intervals import read_intervals
 from lorentzgnn_hypervd.data.video import MAX_FRAMES, Video
@@ -39,7 +40,7 @@ def read_manifest(path: Path, timing: Timing, problems: Problems) -> list[Video]
     spellings: dict[str, str] = {}
     for place, row in rows:
         if kind := row.get("class"):
-            row["class"] = spellings.setdefault(column_name(kind), kind)
+            row["class"] = spellings.setdefault(column_name(kind), tidy_name(kind))
         with problems.collect():
             videos.append(_read_row(row, place, path.parent, timing))
     return videos
