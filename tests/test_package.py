@@ -10,7 +10,8 @@ LIBRARY, EXAMPLE = ROOT / "lorentzgnn", ROOT / "examples" / "hypervd"
 
 
 def test_the_import_is_light_and_silent():
-    code = "import sys, lorentzgnn; print({'torch_geometric', 'matplotlib'} & set(sys.modules))"
+    code = "import sys; from lorentzgnn import Lorentz; "
+    code += "print({'torch_geometric', 'matplotlib'} & set(sys.modules))"
     result = subprocess.run([sys.executable, "-Wd", "-c", code], capture_output=True, text=True)
     assert (result.stdout.strip(), result.stderr) == ("set()", "")
 

@@ -53,11 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     edges = parser.add_argument_group("for an edge list")
     edges.add_argument("--widths", nargs="+", type=int, default=[2, 5, 16], metavar="WIDTH")
     edges.add_argument("--delimiter", help="between the columns (default: worked out)")
-    edges.add_argument(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether the first row names the columns (default: worked out)",
-    )
+    edges.add_argument("--columns", nargs=2, help="of the two ends, by name or by place from 0")
+    for flag, question in (
+        ("--header", "the first row names the columns"),
+        ("--bipartite", "sources and targets are different things, even if their names agree"),
+        ("--comments", "lines that start with # or %% are comments"),
+    ):
+        help = f"whether {question} (default: worked out)"
+        edges.add_argument(flag, action=argparse.BooleanOptionalAction, help=help)
     return parser
 
 
@@ -150,7 +153,10 @@ def _compare(args: argparse.Namespace) -> None:
 def _fit_edge_list(args: argparse.Namespace) -> None:
     if not all(1 <= width <= MAX_WIDTH for width in args.widths):
         raise ValueError(f"--widths must be from 1 to {MAX_WIDTH}")
-    graph = read_edge_list(args.edges, delimiter=args.delimiter, header=args.header)
+    options = {key: getattr(args, key) for key in ("delimiter", "header", "bipartite", "comments")}
+    columns = args.columns and [int(c) if c.isdecimal() else c for c in args.columns]
+    # With no features to line up with, a number that no edge uses is no node.
+    graph = read_edge_list(args.edges, columns=columns, numbering="compact", **options)
     if graph.num_edges == 0:
         raise ValueError(f"{args.edges}: every edge joins a node to itself")
     delta = delta_hyperbolicity(graph.edge_index, graph.num_nodes)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lorentzgnn_hypervd.io.files import write_atomically
+from lorentzgnn.io import write_atomically
 
 from .cells import Cell
 

@@ -9,10 +9,12 @@ from torch_geometric.data import Data
 from torch_geometric.utils import scatter
 
 from lorentzgnn.datasets.simple import simple_graph
+from lorentzgnn.ops.numbers import plain_numbers
 
 MAX_NODES = 20_000_000
 
 
+@plain_numbers
 def balanced_tree(branching: int, depth: int) -> Data:
     """A tree whose inner nodes have ``branching`` children, numbered level by level.
 
@@ -40,6 +42,7 @@ def balanced_tree(branching: int, depth: int) -> Data:
     return tree
 
 
+@plain_numbers
 def random_tree(num_nodes: int, *, seed: int = 0) -> Data:
     """A tree in which each node picks its parent evenly among the earlier nodes.
 
@@ -54,6 +57,7 @@ def random_tree(num_nodes: int, *, seed: int = 0) -> Data:
     return simple_graph(np.column_stack([parents, children]), num_nodes)
 
 
+@plain_numbers
 def grid(rows: int, columns: int) -> Data:
     """A square lattice, numbered row by row: the graph that flat space should fit best.
 
@@ -67,6 +71,7 @@ def grid(rows: int, columns: int) -> Data:
     return thinned_grid(rows, columns, 1.0)
 
 
+@plain_numbers
 def thinned_grid(rows: int, columns: int, keep: float, *, seed: int = 0) -> Data:
     """A connected graph between a tree and a grid.
 
@@ -101,6 +106,7 @@ def thinned_grid(rows: int, columns: int, keep: float, *, seed: int = 0) -> Data
     return graph
 
 
+@plain_numbers
 def smooth_features(graph: Data, channels: int, *, steps: int = 4, seed: int = 0) -> Tensor:
     """Synthetic node features in which neighbours resemble each other.
 

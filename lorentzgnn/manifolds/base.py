@@ -69,6 +69,7 @@ class Manifold(geoopt.Manifold):
 
     log_c: Any  # a parameter, if c is learnt
     _anchor: Tensor
+    space_name = None  # torch.distributed.checkpoint looks up each entry of a state dict
 
     def __init__(self, c: float, learnable: bool) -> None:
         super().__init__()

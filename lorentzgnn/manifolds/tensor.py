@@ -10,7 +10,16 @@ from ..ops.checks import is_concrete
 from ._geoopt import geoopt
 
 
-class _Points(geoopt.ManifoldTensor):
+class _EqualToTensor(type(Tensor)):  # type: ignore[misc]
+    """A compiled function's first call fails on an input whose type does not equal ``Tensor``."""
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is Tensor
+
+    __hash__ = type.__hash__
+
+
+class _Points(geoopt.ManifoldTensor, metaclass=_EqualToTensor):
     """Unlike geoopt's own, it keeps its gradient, may be a ``Parameter``, and is saved as data."""
 
     def detach(self) -> Tensor:

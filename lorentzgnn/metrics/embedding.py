@@ -9,6 +9,7 @@ from lorentzgnn.manifolds._geoopt import geoopt
 from lorentzgnn.metrics.estimate import TOLERANCE, Estimate, bounded_mean, reported
 from lorentzgnn.metrics.hops import hops_from
 from lorentzgnn.metrics.pairs import Pairs
+from lorentzgnn.ops.numbers import plain_numbers
 
 MAX_PAIRS = 25_000_000
 _TRIALS_AT_ONCE = 2**18
@@ -27,6 +28,7 @@ class Reconstruction:
     mean_rank: float
 
 
+@plain_numbers
 def distortion(
     x: Tensor,
     edge_index: Tensor,
@@ -112,6 +114,7 @@ def _least_distortion(ratios: np.ndarray) -> tuple[float, float]:
     return float(np.abs(errors, out=errors).mean()), float(unit)
 
 
+@plain_numbers
 def reconstruction(
     x: Tensor,
     edge_index: Tensor,
@@ -140,6 +143,7 @@ def reconstruction(
     return Reconstruction(precision, _sample_mean_rank(pairs) if pairs.sampled else rank)
 
 
+@plain_numbers
 def reconstruction_map(
     x: Tensor,
     edge_index: Tensor,
@@ -153,6 +157,7 @@ def reconstruction_map(
     return _rank_neighbours(Pairs(x, edge_index, manifold, directed, max_pairs, seed))[0]
 
 
+@plain_numbers
 def mean_rank(
     x: Tensor,
     edge_index: Tensor,

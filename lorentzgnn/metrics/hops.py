@@ -6,6 +6,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
+from lorentzgnn.ops.numbers import plain_numbers
+
 
 def adjacency_matrix(
     edge_index: Tensor, num_nodes: int | None = None, *, directed: bool = False
@@ -32,6 +34,7 @@ def hops_from(adjacency: csr_array, sources: np.ndarray | int | None = None) -> 
     return dijkstra(adjacency, indices=sources, unweighted=True)
 
 
+@plain_numbers
 def hop_distances(
     edge_index: Tensor, num_nodes: int | None = None, *, sources: Tensor | None = None
 ) -> Tensor:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lorentzgnn.metrics.hops import adjacency_matrix, hops_from
+from lorentzgnn.ops.numbers import plain_numbers
 
 _MAX_MATRIX_NODES = 3_000  # larger blocks are only sampled
 _MIN_SAMPLED_NODES = 200  # the default budget exhausts smaller blocks
@@ -36,6 +37,7 @@ class Hyperbolicity:
         return f"δ between {self.lower:g} (a sampled lower bound) and {self.upper:g}"
 
 
+@plain_numbers
 def delta_hyperbolicity(
     edge_index: Tensor,
     num_nodes: int | None = None,

@@ -55,6 +55,8 @@ class ToManifold(ManifoldModule):
         - output: ``[..., ambient_dim(n)]``
     """
 
+    clips = None  # torch.distributed.checkpoint looks up each entry of a state dict
+
     @plain_numbers
     def __init__(self, manifold: Manifold, *, max_norm: float | str | None = "auto") -> None:
         super().__init__(manifold)
@@ -80,7 +82,7 @@ class ToManifold(ManifoldModule):
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
         clips = state_dict.pop(prefix + "clips", True)  # format 1 has no entry, and always clipped
-        if isinstance(self.max_norm, str):
+        if isinstance(self.max_norm, str) and not getattr(clips, "is_meta", False):
             self.max_norm = "clip" if clips else "auto"
         super()._load_from_state_dict(state_dict, prefix, *args)
 

@@ -28,7 +28,9 @@ class _Sum:
         )
 
 
-def mean_point(merged: _Sum) -> Tensor:
+def mean_point(merged: _Sum | Proxy) -> Any:
+    if isinstance(merged, Proxy):
+        return merged.tracer.create_proxy("call_function", mean_point, (merged,), {})
     if merged.terms == 1:
         return merged.total
     return merged.manifold.map_rows("renormalize", merged.total / merged.terms, cancels=True)
@@ -45,14 +47,11 @@ class MergesRelations:
 
     def __call__(self, *args: Any, _as_sum: bool = False, **kwargs: Any) -> Any:
         call = super().__call__  # type: ignore[misc]
-        if _as_sum:
-            return _Sum(call(*args, **kwargs), 1, self.manifold)
-        x = args[0] if args else kwargs.get("x")
-        if (
-            not isinstance(x, Proxy)
-            or self.manifold.is_flat
-            or kwargs.get("return_attention_weights")
-        ):
+        traced = [x for x in (*args, *kwargs.values()) if isinstance(x, Proxy)]
+        if not traced:
+            out = call(*args, **kwargs)
+            return _Sum(out, 1, self.manifold) if _as_sum else out
+        if self.manifold.is_flat or kwargs.get("return_attention_weights"):
             return call(*args, **kwargs)
         merged = call(*args, _as_sum=True, **kwargs)
-        return x.tracer.create_proxy("call_function", mean_point, (merged,), {})
+        return merged if _as_sum else mean_point(merged)  # unpickling traces a graph once more

@@ -1,6 +1,7 @@
 """Sizes and rates as Python's own numbers, however they are given: NumPy scalars, 0-d tensors."""
 
 import inspect
+import math
 import numbers
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -26,9 +27,9 @@ def as_int(name: str, value: Any) -> int:
     if type(value) is int or isinstance(value, torch.SymInt):
         return value  # type: ignore[return-value]
     value = _unwrapped(name, value)
-    if not isinstance(value, numbers.Integral):
+    if not isinstance(value, numbers.Real) or value % 1 != 0:
         raise ValueError(f"'{name}' must be a whole number, not {value!r}")
-    return int(value)
+    return math.trunc(value)
 
 
 def as_size(name: str, value: Any) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import geoopt
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from lorentzgnn.metrics.hops import adjacency_matrix
 
+from ..manifolds._geoopt import geoopt
 from ..ops.numbers import plain_numbers
 
 _MAX_LEGEND_ENTRIES = 20

@@ -26,6 +26,13 @@ def test_new_points_know_their_manifold(m, method):
     assert_close(torch.load(file, weights_only=True), [x, {"0": x}])
 
 
+def test_a_compiled_function_takes_new_points():
+    m = Lorentz()
+    compiled = torch.compile(lambda x: m.dist(x, m.origin(3)), fullgraph=True, backend="aot_eager")
+    for x in (m.random(4, 3), m.random(4, 3).clone()):
+        assert_close(compiled(x), m.dist0(x))
+
+
 def test_new_points_keep_their_gradient():
     m, std = Lorentz(learnable=True), torch.tensor(0.5, requires_grad=True)
     assert all(torch.autograd.grad(m.random_normal(4, 3, std=std)[:, 0].sum(), (std, m.log_c)))

@@ -1,6 +1,7 @@
 """Models within explainers, ``to_hetero``, autocast, safetensors and Lightning."""
 
 import copy
+import pickle
 
 import pytest
 import safetensors.torch
@@ -14,7 +15,7 @@ from lorentzgnn.models import HyperGNN
 from lorentzgnn.testing import assert_on_manifold
 from tests.nn.catalog import CALLS, LAYERS, Inputs, make_layer
 from tests.nn.support import EDGES, NODES, WIDTH, assert_near, features, make_conv, shaken
-from tests.nn.test_pyg import RELATIONS, assert_merges_relations
+from tests.nn.test_pyg import RELATIONS, Relational, assert_merges_relations
 
 CONFIG = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
 METADATA = ["paper", "author"], list(RELATIONS)
@@ -123,6 +124,12 @@ def test_to_hetero_diffuses_within_one_type_of_node():
     assert hetero({"paper": features()}, relations, signed)["paper"].isfinite().all()
 
 
+def test_a_hetero_model_can_be_pickled():
+    hetero, x = to_hetero(Relational("hyper", Lorentz()), METADATA), typed_features()
+    expected = hetero(x, RELATIONS)
+    assert_close(pickle.loads(pickle.dumps(hetero))(x, RELATIONS), expected)
+
+
 def test_to_hetero_refuses_what_gives_no_point():
     with pytest.raises(ValueError, match="aggr='max' of points"):
         to_hetero(model_of(Lorentz()), METADATA, "max")(typed_features(), RELATIONS)
@@ -182,6 +189,17 @@ def test_sparse_features_under_autocast(layout, dtype, backend, device):
     out.sum().backward()
     assert_near(out, expected, 0.1)
     assert model.lin.weight.grad.isfinite().all()
+
+
+def test_distributed_checkpoints_and_functional_calls():
+    from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
+
+    model, loaded, x = model_of(Lorentz(0.7)), model_of(Lorentz(0.7)), features()
+    assert_close(
+        torch.func.functional_call(loaded, model.state_dict(), (x, EDGES)), model(x, EDGES)
+    )
+    set_model_state_dict(loaded, get_model_state_dict(model))
+    assert_close(loaded(x, EDGES), model(x, EDGES))
 
 
 def test_safetensors(tmp_path):
