@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -39,6 +39,20 @@ class Runtime:
 
     def wait_for_all(self) -> None:
         self.gather(None)
+
+    @contextmanager
+    def on_main(self, context: AbstractContextManager) -> Iterator[None]:
+        """Enter a context in the main process alone. If that is refused, all processes stop."""
+        with ExitStack() as stack:
+            refusal = None
+            try:
+                if self.is_main:
+                    stack.enter_context(context)
+            except InputError as error:
+                refusal = str(error)
+            if refusal := self.gather(refusal)[0]:
+                raise InputError(refusal)
+            yield
 
 
 @contextmanager

@@ -4,92 +4,67 @@ import dataclasses
 import difflib
 import math
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.fields import Checked, setting
 from lorentzgnn_hypervd.io.files import read_json, read_text
 
 _TINY = 1e-6
 
-
-def _setting(
-    default: Any, text: str, *, choices: Sequence[str] = (), low: float = 0, high: float = 1e6
-) -> Any:
-    metadata = {"help": text, "choices": choices, "low": low, "high": high}
-    return dataclasses.field(default=default, metadata=metadata)
+Axes = Literal["auto", "snippets-first", "crops-first"]
 
 
 @dataclass(frozen=True)
-class _Checked:
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value, kind, rules = getattr(self, field.name), type(field.default), field.metadata
-            if rules["choices"]:
-                valid, wanted = value in rules["choices"], f"one of {', '.join(rules['choices'])}"
-            elif kind is bool:
-                valid, wanted = type(value) is bool, "true or false"
-            else:
-                valid = type(value) in (kind, int) and rules["low"] <= value <= rules["high"]
-                number = "a whole number" if kind is int else "a number"
-                wanted = f"{number} from {rules['low']:.10g} to {rules['high']:.10g}"
-            if not valid:
-                raise InputError(f"{field.name} must be {wanted}, not {value!r}")
-
-
-@dataclass(frozen=True)
-class Timing(_Checked):
+class Timing(Checked):
     """How snippets map to frames and seconds."""
 
-    snippet_frames: int = _setting(16, "frames in a snippet", low=1, high=4096)
-    fps: float = _setting(24.0, "frames a second", low=_TINY)
+    snippet_frames: int = setting(16, "frames in a snippet", low=1, high=4096)
+    fps: float = setting(24.0, "frames a second", low=_TINY)
+
+    @property
+    def snippet_seconds(self) -> float:
+        return self.snippet_frames / self.fps
 
 
 @dataclass(frozen=True)
-class ModelSettings(_Checked):
+class ModelSettings(Checked):
     """The architecture. The defaults are those of the released model."""
 
-    visual_dim: int = _setting(1024, "width of the visual features", low=1)
-    audio_dim: int = _setting(128, "width of the audio features; 0 for none")
-    root: bool = _setting(False, "take the signed square root of the visual features")
-    motion: bool = _setting(False, "append how much each visual feature changes between snippets")
-    input_std: float = _setting(0.0, "centre each stream and scale it to this deviation; 0 for raw")
-    fusion: str = _setting(
-        "detour",
-        "how the streams join",
-        choices=["detour", "concat", "additive", "gated", "bilinear"],
+    visual_dim: int = setting(1024, "width of the visual features", low=1)
+    audio_dim: int = setting(128, "width of the audio features; 0 for none")
+    root: bool = setting(False, "take the signed square root of the visual features")
+    motion: bool = setting(False, "append how much each visual feature changes between snippets")
+    input_std: float = setting(0.0, "centre each stream and scale it to this deviation; 0 for raw")
+    fusion: Literal["detour", "concat", "additive", "gated", "bilinear"] = setting(
+        "detour", "how the streams join"
     )
-    hidden: int = _setting(512, "width of the fusion's hidden layer", low=1, high=16384)
-    width: int = _setting(
+    hidden: int = setting(512, "width of the fusion's hidden layer", low=1, high=16384)
+    width: int = setting(
         256, "outputs of the fusion; detour gives half to the visual stream", low=2, high=16384
     )
-    geometry: str = _setting(
-        "lorentz", "the manifold", choices=["lorentz", "poincare", "euclidean"]
+    geometry: Literal["lorentz", "poincare", "euclidean"] = setting("lorentz", "the manifold")
+    conv: Literal["auto", "hyper", "tangent"] = setting(
+        "auto", "hyper is HL and a centroid, tangent is (H)GCN; auto is hyper for Lorentz alone"
     )
-    conv: str = _setting(
-        "auto",
-        "hyper is HL and a centroid, tangent is (H)GCN; auto is hyper for Lorentz alone",
-        choices=["auto", "hyper", "tangent"],
-    )
-    curvature: float = _setting(1.0, "c, for a curvature of -c", low=0.01, high=100)
-    learn_curvature: bool = _setting(False, "learn c")
-    branches: str = _setting("both", "graphs to use", choices=["both", "similarity", "temporal"])
-    similarity: str = _setting("distance", "what joins snippets", choices=["distance", "cosine"])
-    threshold: float = _setting(0.8, "tau: a similarity up to this counts as 0", high=1)
-    gamma: float = _setting(1.0, "temporal weights are exp(-|i-j|^gamma / bandwidth)", low=_TINY)
-    bandwidth: float = _setting(math.e, "of the temporal weights, in snippets", low=0.01)
-    learn_bandwidth: bool = _setting(False, "learn the bandwidth")
-    convs: int = _setting(1, "convs in a branch; the paper counts one more", low=1, high=64)
-    coordinates: int = _setting(32, "output coordinates of a branch", low=2, high=4096)
-    gate: str = _setting(
-        "time", "HL of the released code, or of the text", choices=["time", "norm"]
-    )
-    epsilon: float = _setting(2.0, "the classifier's scale and offset", low=_TINY)
-    dropout: float = _setting(0.6, "dropout in the fusion", high=0.99)
-    conv_dropout: float = _setting(0.6, "dropout before each conv", high=0.99)
-    head_dropout: float = _setting(0.6, "dropout before the classifier", high=0.99)
+    curvature: float = setting(1.0, "c, for a curvature of -c", low=0.01, high=100)
+    learn_curvature: bool = setting(False, "learn c")
+    branches: Literal["both", "similarity", "temporal"] = setting("both", "graphs to use")
+    similarity: Literal["distance", "cosine"] = setting("distance", "what joins snippets")
+    threshold: float = setting(0.8, "tau: a similarity up to this counts as 0", high=1)
+    gamma: float = setting(1.0, "temporal weights are exp(-|i-j|^gamma / bandwidth)", low=_TINY)
+    bandwidth: float = setting(math.e, "of the temporal weights, in snippets", low=0.01)
+    learn_bandwidth: bool = setting(False, "learn the bandwidth")
+    convs: int = setting(1, "convs in a branch; the paper counts one more", low=1, high=64)
+    coordinates: int = setting(32, "output coordinates of a branch", low=2, high=4096)
+    gate: Literal["time", "norm"] = setting("time", "HL of the released code, or of the text")
+    epsilon: float = setting(2.0, "the classifier's scale and offset", low=_TINY)
+    dropout: float = setting(0.6, "dropout in the fusion", high=0.99)
+    conv_dropout: float = setting(0.6, "dropout before each conv", high=0.99)
+    head_dropout: float = setting(0.6, "dropout before the classifier", high=0.99)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,27 +75,37 @@ class ModelSettings(_Checked):
 
 
 @dataclass(frozen=True)
-class TrainSettings(_Checked):
+class TrainSettings(Checked):
     """The protocol. The defaults are those of the released code."""
 
-    seed: int = _setting(0, "seeds the split, the weights, the order and dropout", high=2**32 - 1)
-    audio: bool = _setting(True, "use the audio, if the data has any")
-    epochs: int = _setting(50, "passes over the training videos", low=1)
-    batch_size: int = _setting(128, "crops in a step, over all processes", low=1)
-    min_steps: int = _setting(1, "an epoch repeats small data to fill this many steps", low=1)
-    shards: int = _setting(2, "pieces of a batch, run in turn or on other processes", low=1)
-    lr: float = _setting(5e-4, "Adam's learning rate", low=1e-12, high=1e30)
-    cosine_period: int = _setting(60, "epochs in which the learning rate falls to 0", low=1)
-    weight_decay: float = _setting(0.0, "decoupled weight decay")
-    max_snippets: int = _setting(200, "longer training videos are thinned to this", low=1)
-    q: int = _setting(16, "the loss pools the T // q + 1 highest snippets", low=1)
-    pool: str = _setting("logits", "what the loss averages", choices=["logits", "scores"])
-    branch_loss: bool = _setting(False, "judge each branch alone, so that none leans on the other")
-    validation_share: float = _setting(0.1, "of the training videos", low=0.01, high=0.9)
-    select: str = _setting(
-        "ap", "the validation measure that chooses the epoch", choices=["ap", "blend", "last"]
+    seed: int = setting(0, "seeds the split, the weights, the order and dropout", high=2**32 - 1)
+    audio: bool = setting(True, "use the audio, if the data has any")
+    axes: Axes = setting(
+        "auto", "of 3-D visual files; auto is snippets-first, but stops where that is in doubt"
     )
-    precision: str = _setting("float32", "of the matmuls", choices=["float32", "bf16"])
+    epochs: int = setting(50, "passes over the training videos", low=1)
+    batch_size: int = setting(128, "crops in a step, over all processes", low=1)
+    min_steps: int = setting(1, "an epoch repeats small data to fill this many steps", low=1)
+    min_batches: int = setting(10, "batches shrink until an epoch has this many", low=1)
+    shards: int = setting(2, "pieces of a batch, run in turn or on other processes", low=1)
+    lr: float = setting(5e-4, "Adam's learning rate", low=1e-12, high=1e30)
+    cosine_period: int = setting(
+        60, "epochs in which the learning rate falls to 0; follows --epochs", low=1, high=1e12
+    )
+    weight_decay: float = setting(0.0, "decoupled weight decay")
+    max_snippets: int = setting(200, "longer training videos are thinned to this", low=1)
+    q: int = setting(16, "the loss pools the T // q + 1 highest snippets", low=1)
+    pool: Literal["logits", "scores"] = setting("logits", "what the loss averages")
+    branch_loss: bool = setting(False, "judge each branch alone, so that none leans on the other")
+    validation_share: float = setting(0.1, "of the training videos", low=0.01, high=0.9)
+    select: Literal["auto", "ap", "blend", "last"] = setting(
+        "auto", "what chooses the epoch; auto is ap, unless the validation videos are few"
+    )
+    calibrate: bool = setting(True, "calibrate the scores on the validation videos")
+    false_alarms_per_hour: float | None = setting(
+        None, "set the threshold of events so that normal videos raise this many"
+    )
+    precision: Literal["float32", "bf16"] = setting("float32", "of the matmuls")
 
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -144,6 +129,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 
+# The values that do what format 1 did, which lacked these settings.
+_ADDED_IN_FORMAT_2 = {"axes": "snippets-first", "min_batches": 1, "calibrate": False}
 _FROM_DATA = ("visual_dim", "audio_dim")
 _SECTIONS = (ModelSettings, TrainSettings, Timing)
 
@@ -155,6 +142,26 @@ def user_fields(section: type) -> list[dataclasses.Field]:
 def pick(section: type, values: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the values that belong to a section."""
     return {f.name: values[f.name] for f in user_fields(section) if f.name in values}
+
+
+def overlay(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay values over others. Other epochs stretch the learning rate's schedule with them."""
+    values = {**lower, **upper}
+    if {"epochs", "cosine_period"} <= lower.keys() and "cosine_period" not in upper:
+        epochs = TrainSettings(epochs=values["epochs"]).epochs
+        values["cosine_period"] = math.ceil(epochs * lower["cosine_period"] / lower["epochs"])
+    return values
+
+
+def _recipe_values(recipe: str) -> dict[str, Any]:
+    schedule = {"epochs": TrainSettings.epochs, "cosine_period": TrainSettings.cosine_period}
+    return schedule | RECIPES[recipe]
+
+
+def format_1_defaults(recipe: str) -> dict[str, Any]:
+    """What format 1 took for the settings whose defaults have changed since."""
+    values = {"select": "ap", **_recipe_values(recipe)}
+    return _ADDED_IN_FORMAT_2 | {name: values[name] for name in ("select", "cosine_period")}
 
 
 @dataclass(frozen=True)
@@ -176,7 +183,7 @@ class Settings:
         recipe = values.get("recipe", "released")
         if recipe not in list(RECIPES):
             raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
-        values = {**RECIPES[recipe], **values}
+        values = overlay(_recipe_values(recipe), values)
         model, train, timing = (pick(section, values) for section in _SECTIONS)
         return cls(recipe, ModelSettings(**model), TrainSettings(**train), Timing(**timing))
 
@@ -186,13 +193,24 @@ class Settings:
             values |= pick(type(section), dataclasses.asdict(section))
         return values
 
+    def require_falling_rate(self) -> None:
+        """For new runs only: one of format 1 must be able to finish as it began."""
+        period, epochs = self.train.cosine_period, self.train.epochs
+        if period < epochs:
+            raise InputError(
+                f"cosine_period must be at least epochs, {epochs}, not {period}, "
+                "or the learning rate would climb again; leave it out, and it follows the epochs"
+            )
+
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The values in a TOML file, or in a run's ``run.json``."""
     try:
         if path.suffix.lower() == ".json":
-            content = read_json(path)
-            content = content.get("settings", content)
+            record = read_json(path)
+            content = record["settings"] if isinstance(record.get("settings"), dict) else record
+            if record.get("format_version") == 1:
+                content = _ADDED_IN_FORMAT_2 | content
         else:
             content = tomllib.loads(read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
         values = {name.lower().replace("-", "_"): value for name, value in content.items()}

@@ -65,8 +65,8 @@ def test_ablate_fills_the_tables_and_resumes(hypervd, data, tmp_path, monkeypatc
     assert figures == {"ap_by_epoch", "score_curves", "tsne", "cosne"}
 
     shutil.rmtree(tmp_path / "runs/audio-false/seed-1")
-    trained, fit = [], trainer.Trainer.fit
-    monkeypatch.setattr(trainer.Trainer, "fit", lambda t, **k: trained.append(t.run) or fit(t, **k))
+    trained, save = [], trainer.Trainer._save
+    monkeypatch.setattr(trainer.Trainer, "_save", lambda t, c: trained.append(t.run) or save(t, c))
     assert hypervd(*options, "--tables", "streams").code == 0
     assert [run.folder for run in trained] == [tmp_path / "runs/audio-false/seed-1"]
     assert read_rows(tmp_path / "results.csv")[1]["ap_mean"] == rows["Visual only"]["ap_mean"]

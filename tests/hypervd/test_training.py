@@ -12,7 +12,8 @@ import torch
 from lorentzgnn_hypervd import HyperVD
 from lorentzgnn_hypervd.data.loader import Clip
 from lorentzgnn_hypervd.data.video import Video
-from lorentzgnn_hypervd.training import experiment, trainer
+from lorentzgnn_hypervd.models.checkpoint import checksum
+from lorentzgnn_hypervd.training import results, trainer
 from lorentzgnn_hypervd.training.validation import splice
 from tests.hypervd.helpers import (
     ONE_THREAD,
@@ -55,11 +56,11 @@ def test_the_demo_learns_where_the_events_are(hypervd, tmp_path):
 
 def test_a_run_folder_says_how_it_was_made(run):
     record = json.loads((run / "run.json").read_text())
-    assert record["format_version"] == 1 and record["versions"]["torch"]
+    assert record["format_version"] == 2 and record["versions"]["torch"]
     assert record["settings"]["seed"] == 0 and record["settings"]["hidden"] == 16
     assert sorted(name.endswith("_A") for name in record["validation"]) == [False, True]
     history = read_rows(run / "metrics.csv")
-    best = max(history, key=lambda row: (float(row["val_ap"]), -float(row["val_loss"])))
+    best = max(history[:1:-1], key=lambda row: float(row["val_blend"]))
     assert len(history) == 4
     assert json.loads((run / "result.json").read_text())["chosen"]["epoch"] == int(best["epoch"])
     assert (HyperVD.load(run).settings.visual_dim, HyperVD.load(run).settings.audio_dim) == (12, 4)
@@ -67,14 +68,14 @@ def test_a_run_folder_says_how_it_was_made(run):
 
 def test_held_out_and_test_videos_never_reach_training(train, out, monkeypatch):
     trained_on, tested = set(), []
-    load, score = trainer.load_batches, experiment.score_videos
+    load, score = trainer.load_batches, results.score_videos
 
     def spy_on_training(videos, batches, **options):
         trained_on.update(videos[clip.video].name for batch in batches for (clip,) in batch)
         return load(videos, batches, **options)
 
     monkeypatch.setattr(trainer, "load_batches", spy_on_training)
-    monkeypatch.setattr(experiment, "score_videos", lambda *a: tested.append(a) or score(*a))
+    monkeypatch.setattr(results, "score_videos", lambda *a: tested.append(a) or score(*a))
     train("--no-test")
     assert not tested
     train("--resume")
@@ -154,7 +155,7 @@ def test_resume_after_kill(hypervd, data, out, tmp_path):
     hypervd(*options, tmp_path / "unbroken")
     torch.set_num_threads(threads)
     assert_same_weights(out, tmp_path / "unbroken")
-    assert not list(out.glob(".*"))
+    assert not list(out.glob("*.partial"))
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_epoch(train, out, monkeypatch):
@@ -233,12 +234,16 @@ def test_bad_arguments_are_named(hypervd, train, out, xd):
 
 def test_bad_checkpoints_are_refused(hypervd, data, run, tmp_path):
     good, path = torch.load(run / "best.pt"), tmp_path / "x.pt"
-    other_width = {**good, "model": {**good["model"], "hidden": 5}}
+    del good["checksum"]
+
+    def signed(**changes):
+        return {**good, **changes, "checksum": checksum(good | changes)}
+
     for content, cause in (
         ({**good, "weights": RunsCode(tmp_path / "ran")}, "pickled code"),
-        ({**good, "format_version": 2}, "format version is 2"),
-        ({**good, "weights": {"bias": torch.tensor([torch.nan])}}, "not finite"),
-        (other_width, "the weights do not fit"),
+        (signed(format_version=3), "format version is 3"),
+        (signed(weights={"bias": torch.tensor([torch.nan])}), "not finite"),
+        (signed(model={**good["model"], "hidden": 5}), "the weights do not fit"),
         ({"something": torch.ones(1)}, "not a HyperVD checkpoint"),
         ((run / "best.pt").read_bytes()[:999], "truncated"),
         (b"", "truncated"),

@@ -1,45 +1,53 @@
 """What each command does. Heavy modules load where they are used, after the input is checked."""
 
-import dataclasses
 import itertools
 import json
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from lorentzgnn_hypervd.data.annotations import annotate
-from lorentzgnn_hypervd.data.catalog import Catalog, find_annotations
-from lorentzgnn_hypervd.data.checks import check_splits, inspect_features, require_measurable
-from lorentzgnn_hypervd.data.xd_violence import video_from_name
-from lorentzgnn_hypervd.errors import InputError, Problems, logger
-from lorentzgnn_hypervd.evaluation.scores import ScoreFile, Scores, write_events, write_scores
-from lorentzgnn_hypervd.io.files import require_unused
-from lorentzgnn_hypervd.settings import (
-    ModelSettings,
-    Settings,
-    Timing,
-    TrainSettings,
-    pick,
-    read_settings,
+from lorentzgnn_hypervd.cli.inputs import (
+    asked_settings,
+    asked_timing,
+    check_for_model,
+    check_for_training,
+    describe,
+    read_catalog,
+    read_scores,
+    training_catalog,
 )
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.checks import check_splits, require_measurable
+from lorentzgnn_hypervd.errors import InputError, Problems, logger
+from lorentzgnn_hypervd.evaluation.scores import ScoreFile, write_events, write_scores
+from lorentzgnn_hypervd.io.tables import write_table
+from lorentzgnn_hypervd.outputs import (
+    require_absent,
+    require_folder,
+    require_unused,
+    write_together,
+)
+from lorentzgnn_hypervd.settings import Settings, Timing
 from lorentzgnn_hypervd.training.run import Run
 
-if TYPE_CHECKING:
-    from lorentzgnn_hypervd.models.model import HyperVD
-    from lorentzgnn_hypervd.runtime import Runtime
-
 _DEMO_SETTINGS = {"recipe": "tuned", "width": 64, "batch_size": 32, "lr": 2e-3}
+_SCORES, _EVENTS, _SKIPPED = "scores.csv", "events.csv", "skipped.csv"
 
 
 def check(args: Namespace) -> int:
     problems = Problems()
-    catalog = _read_catalog(args, _timing(args, Timing()), problems)
-    inspect_features(catalog, problems, all_values=True)
-    check_splits(catalog, problems)
+    if args.checkpoint:
+        from lorentzgnn_hypervd.models.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint.read(args.checkpoint)
+        catalog = read_catalog(args, asked_timing(args, checkpoint.timing), problems)
+        check_for_model(catalog, checkpoint, args, problems, all_values=True)
+        check_splits(catalog, problems)
+    else:
+        catalog = read_catalog(args, asked_timing(args, Timing()), problems)
+        check_for_training(catalog, args, problems, all_values=True, axes=args.axes or "auto")
     found = problems.errors + problems.warnings
-    print(*found, f"{_describe(catalog)}: {len(found) or 'no'} problem(s)", sep="\n")
+    print(*found, f"{describe(catalog)}: {len(found) or 'no'} problem(s)", sep="\n")
     return int(bool(found))
 
 
@@ -49,35 +57,61 @@ def train(args: Namespace) -> None:
 
     run = Run(args.out)
     with start_runtime(args.device, args.workers) as runtime:
-        settings = settings_for(run, _asked_settings(args), resume=args.resume)
-        catalog = _training_catalog(args, settings)
+        settings = settings_for(run, asked_settings(args), resume=args.resume)
+        if not run.record_file.exists():
+            settings.require_falling_rate()
+        catalog = training_catalog(args, settings)
         result = run_experiment(
-            run, catalog, settings, runtime, test=not args.no_test, tensorboard=args.tensorboard
+            run,
+            catalog,
+            settings,
+            runtime,
+            resume=args.resume,
+            test=not args.no_test,
+            overwrite=args.overwrite,
+            tensorboard=args.tensorboard,
         )
         if runtime.is_main:
-            _print_result(run, catalog, result)
+            _print_result(run, catalog, result, tested=not args.no_test)
 
 
 def predict(args: Namespace) -> None:
-    if args.out.exists() and not args.out.is_dir():
-        raise InputError(f"{args.out}: is a file, but --out must be a folder")
-    with _scored(args, split=args.split, measurable=False) as scored:
-        if scored.runtime.is_main:
-            write_scores(args.out / "scores.csv", scored.scores)
-            events = write_events(args.out / "events.csv", scored.scores, args.event_threshold)
-            print(f"{_describe(scored.catalog)}: wrote scores and {events} events to {args.out}")
+    require_folder(args.out)
+    if not args.overwrite:
+        require_absent(args.out / name for name in (_SCORES, _EVENTS, _SKIPPED))
+    from lorentzgnn_hypervd.cli.scoring import start_scorer
+
+    with start_scorer(args) as scorer:
+        catalog, scores, threshold, skipped = scorer.predict()
+    if not scorer.runtime.is_main:
+        return
+    with write_together(args.out, overwrite=args.overwrite) as folder:
+        write_scores(folder / _SCORES, scores)
+        events = write_events(folder / _EVENTS, scores, threshold)
+        if args.skip_bad:
+            write_table(folder / _SKIPPED, ["video", "cause"], skipped)
+    if args.overwrite and not args.skip_bad:
+        (args.out / _SKIPPED).unlink(missing_ok=True)
+    for name, cause in skipped:
+        logger.warning("skipped %s: %s", repr(name) if name else "a row", cause)
+    print(f"{describe(catalog)}: wrote scores and {events} events to {args.out}")
+    print(f"an event is a run of scores of at least {threshold:.6g}")
+    if skipped:
+        print(f"{args.out / _SKIPPED} lists {len(skipped)} problem(s) of the videos left out")
 
 
 def evaluate(args: Namespace) -> None:
     from lorentzgnn_hypervd.evaluation.metrics import Frames, format_metrics
 
     if args.scores:
-        catalog, scores = _read_scores(args)
+        catalog, scores = read_scores(args)
     elif args.data:
-        with _scored(args, split="test", measurable=True) as scored:
-            if not scored.runtime.is_main:
-                return
-            catalog, scores = scored.catalog, scored.scores
+        from lorentzgnn_hypervd.cli.scoring import start_scorer
+
+        with start_scorer(args) as scorer:
+            catalog, scores = scorer.score_test_split()
+        if not scorer.runtime.is_main:
+            return
     else:
         raise InputError("--checkpoint needs DATA to score")
     metrics = Frames.of(scores).metrics()
@@ -86,26 +120,34 @@ def evaluate(args: Namespace) -> None:
 
 
 def report(args: Namespace) -> None:
+    page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "report.html"
+    require_folder(page.parent)
+    if not args.overwrite:
+        require_absent([page])
+    from lorentzgnn_hypervd.cli.scoring import start_scorer
     from lorentzgnn_hypervd.reporting.report import write_report
 
-    page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "report.html"
-    with _scored(args, split="test", measurable=True) as scored:
-        if scored.runtime.is_main:
-            data = scored.catalog.title
-            write_report(page, scored.model, scored.checkpoint, data, scored.scores, scored.runtime)
-            print(f"wrote {page}")
+    with start_scorer(args) as scorer:
+        catalog, scores = scorer.score_test_split()
+    if scorer.runtime.is_main:
+        with write_together(page.parent, overwrite=args.overwrite) as folder:
+            model, checkpoint, runtime = scorer.model, scorer.checkpoint.path, scorer.runtime
+            write_report(folder / page.name, model, checkpoint, catalog.title, scores, runtime)
+        print(f"wrote {page}")
 
 
 def ablate(args: Namespace) -> None:
-    from lorentzgnn_hypervd.reporting.ablation import Ablation
+    from lorentzgnn_hypervd.reporting.ablation import Ablation, base_settings
     from lorentzgnn_hypervd.runtime import start_runtime
 
-    base = _asked_settings(args)
+    require_folder(args.out)
+    base = base_settings(args.out, asked_settings(args))
     seeds = args.seeds if args.seed is None else [args.seed]
     with start_runtime(args.device, args.workers) as runtime:
-        catalog = _training_catalog(args, Settings.of(base))
+        catalog = training_catalog(args, Settings.of(base))
         require_measurable(catalog.narrow("test").videos, catalog.source, Problems())
-        print(Ablation(args.out, catalog, base, seeds, runtime).run(args.tables), end="")
+        ablation = Ablation(args.out, catalog, base, runtime, overwrite=args.overwrite)
+        print(ablation.run(args.tables, seeds), end="")
 
 
 def demo(args: Namespace) -> None:
@@ -115,13 +157,15 @@ def demo(args: Namespace) -> None:
     from lorentzgnn_hypervd.training.experiment import run_experiment
 
     names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
-    out = args.out or next(path for name in names if not (path := Path("runs", name)).exists())
-    require_unused(out)
-    run, settings, picture = Run(out / "run"), Settings.of(_DEMO_SETTINGS), out / "scores.png"
+    args.out = args.out or next(path for name in names if not (path := Path("runs", name)).exists())
+    require_unused(args.out)
+    run, data, picture = Run(args.out / "run"), args.out / "data", args.out / "scores.png"
+    settings = Settings.of(_DEMO_SETTINGS)
     with start_runtime(args.device, args.workers) as runtime:
-        logger.info("generating synthetic data in %s", out / "data")
-        synthetic.generate(out / "data")
-        catalog = _training_catalog(Namespace(data=out / "data", annotations=None), settings)
+        logger.info("generating synthetic data in %s", data)
+        synthetic.generate(data)
+        options = Namespace(data=data, annotations=None, any_scale=False)
+        catalog = training_catalog(options, settings)
         _print_result(run, catalog, run_experiment(run, catalog, settings, runtime))
     videos = catalog.split("test")
     scores = ScoreFile(run.scores_file).join(videos, Problems())
@@ -132,100 +176,7 @@ def demo(args: Namespace) -> None:
     print(f"score curves over the ground truth: {picture}")
 
 
-def _given(args: Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(args).items() if value is not None}
-
-
-def _timing(args: Namespace, default: Timing) -> Timing:
-    return dataclasses.replace(default, **pick(Timing, _given(args)))
-
-
-def _asked_settings(args: Namespace) -> dict[str, Any]:
-    """The settings file, with the flags laid over it."""
-    asked = read_settings(args.config) if args.config else {}
-    for section in (ModelSettings, TrainSettings, Timing):
-        asked |= pick(section, _given(args))
-    return asked | ({"recipe": args.recipe} if args.recipe else {})
-
-
-def _read_catalog(args: Namespace, timing: Timing, problems: Problems) -> Catalog:
-    annotations = find_annotations(args.data, args.annotations) if "annotations" in args else None
-    return Catalog.read(args.data, annotations, timing, problems)
-
-
-def _training_catalog(args: Namespace, settings: Settings) -> Catalog:
-    problems = Problems()
-    catalog = _read_catalog(args, settings.timing, problems)
-    if not settings.train.audio:
-        catalog.drop_audio()
-    inspect_features(catalog, problems)
-    check_splits(catalog, problems)
-    problems.settle()
-    logger.info("%s", _describe(catalog))
-    return catalog
-
-
-class _Scored(NamedTuple):
-    model: "HyperVD"
-    checkpoint: Path
-    catalog: Catalog
-    scores: Scores
-    runtime: "Runtime"
-
-
-@contextmanager
-def _scored(args: Namespace, *, split: str | None, measurable: bool) -> Iterator[_Scored]:
-    """Check the checkpoint and the data, then run the one over the other."""
-    from lorentzgnn_hypervd.evaluation.scoring import require_fit, score_videos
-    from lorentzgnn_hypervd.models.checkpoint import Checkpoint
-    from lorentzgnn_hypervd.models.model import HyperVD
-    from lorentzgnn_hypervd.runtime import start_runtime
-
-    with start_runtime(args.device, args.workers) as runtime:
-        checkpoint, problems = Checkpoint.read(args.checkpoint), Problems()
-        model = HyperVD.from_checkpoint(checkpoint).to(runtime.device)
-        catalog = _read_catalog(args, _timing(args, checkpoint.timing), problems)
-        if not problems.errors:
-            catalog = catalog.narrow(split)
-        if not model.settings.audio_dim:
-            catalog.drop_audio()
-        inspect_features(catalog, problems)
-        if measurable:
-            require_measurable(catalog.videos, catalog.source, problems)
-        else:
-            problems.settle()
-        require_fit(model, catalog)
-        runtime = dataclasses.replace(runtime, precision=args.precision or "float32")
-        scores = score_videos(model, catalog.videos, runtime)
-        yield _Scored(model, checkpoint.path, catalog, scores, runtime)
-
-
-def _read_scores(args: Namespace) -> tuple[Catalog, Scores]:
-    file, timing, problems = ScoreFile(args.scores), _timing(args, Timing()), Problems()
-    if args.data:
-        catalog = _read_catalog(args, timing, problems)
-        if problems.errors:
-            problems.settle()
-        catalog = catalog.narrow("test")
-        inspect_features(catalog, Problems())  # for the lengths: the features need not be there
-    elif args.annotations:
-        catalog = Catalog(args.scores, [video_from_name(n, "test", timing) for n in file.by_name])
-        annotate(catalog.videos, args.annotations, problems)
-    else:
-        raise InputError(f"{args.scores}: scores need labels; give --annotations, or a manifest")
-    scores = file.join(catalog.videos, problems)
-    require_measurable(catalog.videos, catalog.source, problems)
-    return catalog, scores
-
-
-def _describe(catalog: Catalog) -> str:
-    splits = [video.split or "other" for video in catalog.videos]
-    counts = ", ".join(f"{splits.count(name)} {name}" for name in dict.fromkeys(splits))
-    streams = "with" if any(video.audio_file for video in catalog.videos) else "without"
-    return f"{catalog.title}, {len(splits)} videos ({counts}) {streams} audio"
-
-
-def _print_result(run: Run, catalog: Catalog, result: dict[str, Any]) -> None:
+def _print_result(run: Run, catalog: Catalog, result: dict[str, Any], tested: bool = True) -> None:
     from lorentzgnn_hypervd.evaluation.metrics import format_metrics
 
     chosen = result["chosen"]
@@ -233,5 +184,5 @@ def _print_result(run: Run, catalog: Catalog, result: dict[str, Any]) -> None:
     print(f"{run.best_file} holds epoch {chosen['epoch']} (validation: {measures})")
     if result["test"]:
         print(f"test set of {catalog.title}: {format_metrics(result['test'])}")
-    elif run.scores_file.exists():
+    elif tested and run.scores_file.exists():
         print(f"{run.scores_file} holds the test scores, which were not evaluated")

@@ -1,6 +1,7 @@
 """The ``hypervd`` command: its arguments, and how it ends."""
 
 import argparse
+import errno
 import io
 import logging
 import os
@@ -11,11 +12,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from lorentzgnn_hypervd.errors import InputError, logger
+from lorentzgnn_hypervd.fields import choices
 from lorentzgnn_hypervd.reporting.paper import TABLES
 from lorentzgnn_hypervd.settings import RECIPES, ModelSettings, Timing, TrainSettings, user_fields
 
 _DATA = "the XD-Violence folder, or a manifest CSV"
 _CHECKPOINT = "a run folder, one of its .pt files, or the authors' pretrained.pkl"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_HOW_TO_GO_ON = {"train": "; go on with --resume", "ablate": "; run it again to go on"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(cache, "64")
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    go_on = _HOW_TO_GO_ON.get(args.command, "")
     try:
         # Imported only now: torch takes seconds to load, and --help should not.
         return getattr(import_module("lorentzgnn_hypervd.cli.commands"), args.command)(args) or 0
@@ -35,9 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = str(error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        if error.errno in _NO_ROOM and getattr(args, "out", None):
+            message = f"{args.out}: {error.strerror}, but all that was finished is kept{go_on}"
     except KeyboardInterrupt:
-        cures = {"train": "; go on with --resume", "ablate": "; run it again to go on"}
-        print(f"hypervd: interrupted{cures.get(args.command, '')}", file=sys.stderr)
+        print(f"hypervd: interrupted{go_on}", file=sys.stderr)
         return 130
     print("hypervd: error:", *message.splitlines(), file=sys.stderr)
     return 1
@@ -61,6 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     check = add_command("check", "list every problem in the data")
     _add_data(check)
+    check.add_argument("--checkpoint", type=Path, help="also check that the features fit this")
 
     train = add_command("train", "train a model, and score the test set once")
     _add_data(train)
@@ -76,10 +83,26 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("--out", type=Path, required=True, help="the folder to write to")
     predict.add_argument("--split", choices=["train", "val", "test"], help="(default: all videos)")
     predict.add_argument(
+        "--skip-bad", action="store_true", help="score the good videos, and list the others"
+    )
+    threshold = predict.add_mutually_exclusive_group()
+    threshold.add_argument(
         "--event-threshold",
         type=fraction,
-        default=0.5,
-        help="least score of an event (default: 0.5)",
+        metavar="X",
+        help="least score of an event (default: the run's)",
+    )
+    threshold.add_argument(
+        "--false-alarms-per-hour",
+        type=rate,
+        metavar="X",
+        help="set the threshold so that normal videos raise this many events",
+    )
+    predict.add_argument(
+        "--normal-videos",
+        type=Path,
+        metavar="DATA",
+        help="on which to count false alarms (default: the run's validation videos)",
     )
 
     evaluate = add_command("evaluate", "print AP, PR area and ROC AUC on the test split")
@@ -110,6 +133,16 @@ def build_parser() -> argparse.ArgumentParser:
         "--tables", nargs="+", choices=list(TABLES), default=list(TABLES), help="(default: all)"
     )
     _add_training(ablate)
+
+    for command in (check, predict, evaluate, report):
+        _add_settings(command, TrainSettings, only="axes")
+    for command, what in (
+        (train, "with --resume, replace test results that came from other data"),
+        (predict, "replace the files of an earlier predict"),
+        (report, "replace the page"),
+        (ablate, "replace results that came from other data, or whose runs are gone"),
+    ):
+        command.add_argument("--overwrite", action="store_true", help=what)
     return parser
 
 
@@ -125,6 +158,12 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def rate(text: str) -> float:
+    if not 0 <= float(text) <= 1e6:
+        raise ValueError(text)
+    return float(text)
+
+
 def _add_data(
     parser: argparse.ArgumentParser, *, optional: bool = False, annotations: bool = True
 ) -> None:
@@ -135,6 +174,9 @@ def _add_data(
         parser.add_argument(
             "--annotations", type=Path, help="the test intervals (default: DATA/annotations.txt)"
         )
+    parser.add_argument(
+        "--any-scale", action="store_true", help="accept features on another scale than in training"
+    )
     _add_settings(parser, Timing)
 
 
@@ -162,12 +204,14 @@ def _add_settings(parser: argparse._ActionsContainer, section: type, only: str =
     for field in user_fields(section):
         if only not in ("", field.name):
             continue
-        flag, kind = "--" + field.name.replace("_", "-"), type(field.default)
-        default = f"{field.default:g}" if kind is float else field.default
-        text = f"{field.metadata['help']} (default: {default})"
-        if kind is bool:
+        flag, text = "--" + field.name.replace("_", "-"), field.metadata["help"]
+        if field.default is not None:
+            text += f" (default: {field.default:{'g' if field.type is float else ''}})"
+        if field.type is bool:
             parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
-        elif kind is str:
-            parser.add_argument(flag, choices=field.metadata["choices"], help=text)
+        elif choices(field):
+            parser.add_argument(flag, choices=choices(field), help=text)
+        elif field.type is int:
+            parser.add_argument(flag, type=int, metavar="N", help=text)
         else:
-            parser.add_argument(flag, type=kind, metavar="N" if kind is int else "X", help=text)
+            parser.add_argument(flag, type=float, metavar="X", help=text)

@@ -1,9 +1,8 @@
 """A collection of videos, found in a folder or listed in a manifest."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import xxhash
 
 from lorentzgnn_hypervd.data.annotations import annotate
 from lorentzgnn_hypervd.data.manifest import read_manifest
@@ -19,6 +18,7 @@ SYNTHETIC_MARKER = "SYNTHETIC.txt"
 class Catalog:
     source: Path
     videos: list[Video]
+    bad_rows: list[str] = field(default_factory=list)  # why rows of a manifest gave no video
 
     @classmethod
     def read(
@@ -29,7 +29,9 @@ class Catalog:
             raise InputError(f"{source}: no such file or folder")
         if (source / "manifest.csv").is_file():
             source = source / "manifest.csv"
+        known = len(problems.errors)
         videos = (read_folder if source.is_dir() else read_manifest)(source, timing, problems)
+        bad_rows = [] if source.is_dir() else problems.errors[known:]
         if annotations:
             with problems.collect():
                 annotate(videos, annotations, problems)
@@ -48,7 +50,7 @@ class Catalog:
             for video in videos
             if video.split in ("val", "test") and (name := trained_on.get(video.visual_files))
         ]
-        return cls(source, videos)
+        return cls(source, videos, bad_rows)
 
     @property
     def title(self) -> str:
@@ -64,6 +66,9 @@ class Catalog:
             raise InputError(f"{self.source}: has no videos in the {split} split")
         return Catalog(self.source, self.split(split)) if split else self
 
+    def without(self, videos: Container[Video]) -> "Catalog":
+        return Catalog(self.source, [video for video in self.videos if video not in videos])
+
     def drop_audio(self) -> None:
         for video in self.videos:
             video.audio_file = None
@@ -72,12 +77,6 @@ class Catalog:
         """The widths of the visual and the audio features, once inspected. 0 means no audio."""
         video = self.videos[0]
         return video.crops[0].width, video.audio.width if video.audio else 0
-
-    def fingerprint(self) -> str:
-        """Changes when the list of training videos does, but not when the data is moved."""
-        videos = self.split("train", "val")
-        facts = sorted((v.name, v.split, v.label, v.snippets, len(v.crops)) for v in videos)
-        return xxhash.xxh64_hexdigest(repr(facts).encode())
 
 
 def find_annotations(source: Path, given: Path | None) -> Path | None:

@@ -3,25 +3,48 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
+from lorentzgnn_hypervd.data.axes import crop_axis_doubts, width_axis_doubts
 from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.features import Stream, open_streams
-from lorentzgnn_hypervd.data.video import Video
+from lorentzgnn_hypervd.data.video import STREAMS, Faults, Video
 from lorentzgnn_hypervd.errors import InputError, Problems
+from lorentzgnn_hypervd.settings import Axes
 
 SMALL_DATA_BYTES = 2**29
 
 
-def inspect_features(catalog: Catalog, problems: Problems, *, all_values: bool = False) -> None:
+def inspect_features(catalog: Catalog, problems: Problems, **options: Any) -> None:
+    """:func:`file_faults`, as errors."""
+    add_faults(file_faults(catalog, **options), problems)
+
+
+def add_faults(faults: Faults, problems: Problems) -> None:
+    causes = (cause for causes in faults.values() for cause in causes)
+    problems.errors[:] = dict.fromkeys([*problems.errors, *causes])
+
+
+def file_faults(
+    catalog: Catalog,
+    *,
+    all_values: bool = False,
+    axes: Axes = "auto",
+    widths: tuple[int, int] = (0, 0),
+    crops: int = 0,
+) -> Faults:
     """Read every header, and fill in each video's streams and length.
 
     Values are read too if the data is small. Otherwise the loader checks them as it goes.
+    ``widths``, visual and audio, and ``crops`` are those that a model was trained on.
     """
+    found = {video: Problems() for video in catalog.videos}
     has_audio = any(video.audio_file for video in catalog.videos)
-    for video in catalog.videos:
-        video.crops = tuple(s for path in video.visual_files for s in _open(path, problems))
+    for video, problems in found.items():
+        files = (_open(path, problems, axes == "crops-first") for path in video.visual_files)
+        video.crops = tuple(stream for streams in files for stream in streams)
         if video.audio_file:
             streams = _open(video.audio_file, problems)
             video.audio = streams[0] if streams else None
@@ -29,18 +52,34 @@ def inspect_features(catalog: Catalog, problems: Problems, *, all_values: bool =
                 problems.errors.append(f"{video.audio_file}: audio must have the shape [T, D]")
         elif has_audio:
             problems.errors.append(f"{catalog.source}: {video.name!r} is missing its audio")
+
+    # First, since swapped axes would otherwise show as wrong lengths and widths.
+    doubts = crop_axis_doubts(catalog.videos, crops) if axes == "auto" else {}
+    for name, width in zip(STREAMS, widths, strict=True):
+        owned = [(video, stream) for video in found for stream in video.streams(name)]
+        streams = [stream for _, stream in owned]
+        usual = _usual_width(streams, width)
+        swapped = width_axis_doubts(streams, width, usual, guess=axes == "auto")
+        for video, stream in owned:
+            if stream in swapped:
+                doubts[video] = swapped[stream]
+            elif stream.width != usual:
+                cause = f"wrong width, {stream.width}; the other files have {usual}"
+                found[video].errors.append(f"{stream.path}: {cause}")
+    for video, problems in found.items():
+        if video in doubts:
+            problems.errors.insert(0, doubts[video])
+            continue
         with problems.collect():
             video.snippets = _common_length(video)
 
-    visual = [crop for video in catalog.videos for crop in video.crops]
-    audio = [video.audio for video in catalog.videos if video.audio]
-    for streams in (visual, audio):
-        _check_widths(streams, problems)
     if all_values or is_small(catalog.videos):
-        for stream in tqdm(visual + audio, "reading", unit="file", delay=2, disable=None):
-            with problems.collect():
-                stream.require_finite()
-    problems.errors[:] = dict.fromkeys(problems.errors)  # the crops of one file fail alike
+        for video in tqdm(catalog.videos, "reading", unit="video", delay=2, disable=None):
+            for stream in (stream for name in STREAMS for stream in video.streams(name)):
+                with found[video].collect():
+                    stream.require_finite()
+    # The crops of one file fail alike.
+    return {video: list(dict.fromkeys(p.errors)) for video, p in found.items() if p.errors}
 
 
 def is_small(videos: Iterable[Video]) -> bool:
@@ -48,9 +87,9 @@ def is_small(videos: Iterable[Video]) -> bool:
     return 4 * values <= SMALL_DATA_BYTES
 
 
-def _open(path: Path, problems: Problems) -> list[Stream]:
+def _open(path: Path, problems: Problems, crops_first: bool = False) -> list[Stream]:
     with problems.collect():
-        return open_streams(path)
+        return open_streams(path, crops_first=crops_first)
     return []
 
 
@@ -68,13 +107,9 @@ def _common_length(video: Video) -> int:
     return min(len(first), len(video.audio or first))
 
 
-def _check_widths(streams: list[Stream], problems: Problems) -> None:
-    for usual, _ in Counter(stream.width for stream in streams).most_common(1):
-        problems.errors += [
-            f"{stream.path}: wrong width, {stream.width}; the other files have {usual}"
-            for stream in streams
-            if stream.width != usual
-        ]
+def _usual_width(streams: list[Stream], wanted: int) -> int:
+    counts = Counter(stream.width for stream in streams)
+    return wanted if wanted in counts else max(counts, key=counts.__getitem__, default=0)
 
 
 def check_labels(videos: Iterable[Video], source: Path, problems: Problems) -> None:

@@ -1,6 +1,8 @@
 """Packs pieces of videos into batches, through torch's ``DataLoader``."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
 
 DEFAULT_WORKERS = 2
+_SHARED_MEMORY = Path("/dev/shm")
+_BATCHES_IN_FLIGHT = 3 * DEFAULT_WORKERS
 
 
 class Clip(NamedTuple):
@@ -91,9 +95,18 @@ def _pack(streams: list[Stream], clips: list[Clip]) -> Tensor:
     return packed
 
 
+def _workers_fit(videos: Sequence[Video], batches: Sequence[Sequence[Sample]]) -> bool:
+    """Workers pass batches through shared memory, of which a container may have only 64 MB."""
+    if not _SHARED_MEMORY.is_dir():
+        return True
+    rows = sorted(sum(map(sample_length, batch)) for batch in batches)[-_BATCHES_IN_FLIGHT:]
+    width = videos[0].crops[0].width + (videos[0].audio.width if videos[0].audio else 0)
+    return 4 * width * sum(rows) < shutil.disk_usage(_SHARED_MEMORY).free
+
+
 def load_batches(
     videos: Sequence[Video],
-    batches: Iterable[Sequence[Sample]],
+    batches: Sequence[Sequence[Sample]],
     *,
     audio: bool,
     device: torch.device,
@@ -101,7 +114,7 @@ def load_batches(
 ) -> Iterator[Batch]:
     """Yield the batches in order. By default only large data gets worker processes."""
     if workers is None:
-        workers = 0 if is_small(videos) else DEFAULT_WORKERS
+        workers = 0 if is_small(videos) or not _workers_fit(videos, batches) else DEFAULT_WORKERS
     loader = DataLoader(
         PackedSamples(videos, audio),
         batch_size=None,

@@ -11,6 +11,7 @@ from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.settings import Timing
 
 MAX_FRAMES = 10**8
+STREAMS = ("visual", "audio")
 
 
 class Interval(NamedTuple):
@@ -44,6 +45,12 @@ class Video:
     crops: tuple[Stream, ...] = ()
     audio: Stream | None = None
 
+    def streams(self, name: str) -> tuple[Stream, ...]:
+        """The crops, for ``"visual"``; for ``"audio"``, its one stream if there is any."""
+        if name == "visual":
+            return self.crops
+        return (self.audio,) if self.audio else ()
+
     def frame_edges(self) -> np.ndarray:
         """Snippet ``i`` holds the frames from ``edges[i]`` up to ``edges[i + 1]``."""
         frames = self.frames or self.snippets * self.timing.snippet_frames
@@ -63,3 +70,7 @@ class Video:
     def violent_frames(self, kind: str | None = None) -> np.ndarray:
         """How many frames of each snippet are violent."""
         return np.diff(np.searchsorted(np.flatnonzero(self.frame_labels(kind)), self.frame_edges()))
+
+
+# For each video that cannot be used, why not.
+Faults = dict[Video, list[str]]

@@ -4,30 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from scipy.special import expit
 from tqdm import tqdm
 
-from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.loader import Sample, load_batches, sample_length, whole_crops
-from lorentzgnn_hypervd.data.video import Video
-from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.data.video import Faults, Video
 from lorentzgnn_hypervd.evaluation.scores import Scores
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
 
 # A CPU is fastest on batches that fit its cache; a GPU wants few launches.
 BATCH_ROWS = {"cpu": 4096, "cuda": 32768}
-
-
-def require_fit(model: HyperVD, catalog: Catalog) -> None:
-    found, wanted = catalog.widths(), (model.settings.visual_dim, model.settings.audio_dim)
-    if wanted[1] and not found[1]:
-        raise InputError(f"{catalog.source}: has no audio, which this checkpoint needs")
-    if found[0] != wanted[0] or wanted[1] not in (0, found[1]):
-        raise InputError(
-            f"{catalog.source}: wrong widths: the features have visual {found[0]} and audio "
-            f"{found[1]}, but the checkpoint takes {wanted[0]} and {wanted[1]}"
-        )
 
 
 def group_by_rows(samples: Sequence[Sample], rows: int) -> Iterator[list[Sample]]:
@@ -45,7 +31,12 @@ def group_by_rows(samples: Sequence[Sample], rows: int) -> Iterator[list[Sample]
 
 
 def sample_logits(
-    model: HyperVD, videos: Sequence[Video], samples: Sequence[Sample], runtime: Runtime
+    model: HyperVD,
+    videos: Sequence[Video],
+    samples: Sequence[Sample],
+    runtime: Runtime,
+    *,
+    keep_faulty: bool = False,
 ) -> list[np.ndarray]:
     """Float64 logits for each sample. The processes share the work, and all get the result."""
     model.eval()
@@ -65,20 +56,40 @@ def sample_logits(
     for index, members in enumerate(batches):
         values = next(by_rank[index % runtime.processes]).astype(np.float64)
         logits += np.split(values, np.cumsum([sample_length(sample) for sample in members[:-1]]))
-    for sample, values in zip(samples, logits, strict=True):
-        if not np.isfinite(values).all():
-            name = videos[sample[0].video].name
-            raise FloatingPointError(f"the model's output for {name!r} is not finite")
+    if not keep_faulty:
+        for sample, values in zip(samples, logits, strict=True):
+            if not np.isfinite(values).all():
+                raise FloatingPointError(_not_finite(videos[sample[0].video]))
     return logits
 
 
-def crop_logits(model: HyperVD, videos: Sequence[Video], runtime: Runtime) -> list[np.ndarray]:
+def _not_finite(video: Video) -> str:
+    return f"the model's output for {video.name!r} is not finite"
+
+
+def crop_logits(
+    model: HyperVD, videos: Sequence[Video], runtime: Runtime, *, keep_faulty: bool = False
+) -> dict[Video, np.ndarray]:
     """For each video, its logits ``[crops, T]``."""
-    logits = iter(sample_logits(model, videos, whole_crops(videos), runtime))
-    return [np.stack([next(logits) for _ in video.crops]) for video in videos]
+    samples = whole_crops(videos)
+    logits = iter(sample_logits(model, videos, samples, runtime, keep_faulty=keep_faulty))
+    return {video: np.stack([next(logits) for _ in video.crops]) for video in videos}
 
 
 def score_videos(model: HyperVD, videos: Sequence[Video], runtime: Runtime) -> Scores:
-    """The mean over crops of the sigmoid, in float64, where far fewer scores saturate."""
     logits = crop_logits(model, videos, runtime)
-    return {video: expit(z).mean(axis=0) for video, z in zip(videos, logits, strict=True)}
+    return {video: model.calibration.scores(z) for video, z in logits.items()}
+
+
+def score_good_videos(
+    model: HyperVD, videos: Sequence[Video], runtime: Runtime
+) -> tuple[Scores, Faults]:
+    scores, faults = {}, {}
+    for video, logits in crop_logits(model, videos, runtime, keep_faulty=True).items():
+        if not np.isfinite(logits).all():  # perhaps only through another video in its batch
+            logits = crop_logits(model, [video], runtime, keep_faulty=True)[video]
+        if np.isfinite(logits).all():
+            scores[video] = model.calibration.scores(logits)
+        else:
+            faults[video] = [_not_finite(video)]
+    return scores, faults

@@ -15,6 +15,7 @@ from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
 from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
 from lorentzgnn.ops import checked_ptr
 from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
 from lorentzgnn_hypervd.models.fusion import FUSIONS, NEGATIVE_SLOPE
 from lorentzgnn_hypervd.models.inputs import InputMap, continues
@@ -47,6 +48,8 @@ class HyperVD(nn.Module):
           ``ptr [B + 1]``: video ``b`` has the rows from ``ptr[b]`` up to ``ptr[b + 1]``.
         - output: logits ``[N]``
     """
+
+    calibration = Calibration()
 
     def __init__(self, settings: ModelSettings | None = None, **changes: Any) -> None:
         super().__init__()
@@ -101,7 +104,18 @@ class HyperVD(nn.Module):
         except RuntimeError as error:
             cause = " ".join(str(error).split())
             raise InputError(f"{checkpoint.path}: the weights do not fit: {cause}") from None
+        model.calibration = checkpoint.calibration or Calibration()
         return model.eval()
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """What ``hypervd predict`` writes for logits ``[N]``, or ``[crops, N]``, in float64."""
+        rows = torch.atleast_2d(logits).detach().cpu().double().numpy()
+        return torch.from_numpy(self.calibration.scores(rows)).to(logits.device)
+
+    @property
+    def event_threshold(self) -> float:
+        """The least of the :meth:`scores` that counts as an event."""
+        return self.calibration.threshold
 
     def fit_inputs(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> None:
         """With ``input_std``, take each stream's mean and scale from these training videos."""

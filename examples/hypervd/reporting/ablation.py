@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +14,35 @@ from lorentzgnn_hypervd.evaluation.metrics import METRIC_NAMES
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile
 from lorentzgnn_hypervd.evaluation.scoring import score_videos
 from lorentzgnn_hypervd.io.files import read_json, write_atomically, write_json
-from lorentzgnn_hypervd.io.tables import write_table
+from lorentzgnn_hypervd.io.tables import parse_count, read_table, write_table
 from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.outputs import require_absent, sole_writer, write_together
 from lorentzgnn_hypervd.reporting import paper, plots
+from lorentzgnn_hypervd.reporting.ablation_tables import caption, markdown
 from lorentzgnn_hypervd.reporting.embeddings import SnippetSample
 from lorentzgnn_hypervd.reporting.paper import Variant
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.settings import Settings
+from lorentzgnn_hypervd.settings import Settings, format_1_defaults
 from lorentzgnn_hypervd.training.experiment import run_experiment, settings_for
 from lorentzgnn_hypervd.training.run import Run
 from lorentzgnn_hypervd.training.trainer import before_training
 
 _GEOMETRIES = {"Euclidean": paper.EUCLIDEAN, "Poincaré": paper.POINCARE, "Lorentz": paper.LORENTZ}
-_NOTE = """Measures are in percent, as mean ± standard deviation over the seeds {seeds}.
-GFLOPs count the linear layers, and seconds are wall time with loading, both for all crops of the
-test set. In brackets are the figures of Peng et al. (arXiv 2305.18797), which are for
-**XD-Violence**, with the epoch chosen on the test set, and for an RTX 3090.
-"""
+_FIGURES = ("ap_by_epoch.png", "score_curves.png", "tsne.png", "cosne.png")
+_CSV, _MARKDOWN = "results.csv", "results.md"
+
+
+def _begun_runs(out: Path) -> list[Run]:
+    return [Run(path.parent) for path in sorted(out.glob("runs/*/seed-*/run.json"))]
+
+
+def base_settings(out: Path, asked: dict[str, Any]) -> dict[str, Any]:
+    """A folder begun in format 1 keeps that format's defaults, so its rows stay comparable."""
+    settings = Settings.of(asked)
+    if any(run.record()["format_version"] == 1 for run in _begun_runs(out)):
+        return format_1_defaults(settings.recipe) | asked
+    settings.require_falling_rate()
+    return asked
 
 
 class Ablation:
@@ -41,38 +53,50 @@ class Ablation:
         out: Path,
         catalog: Catalog,
         base: dict[str, Any],
-        seeds: Sequence[int],
         runtime: Runtime,
+        *,
+        overwrite: bool = False,
     ) -> None:
         self.out, self.catalog, self.base, self.runtime = out, catalog, base, runtime
-        self.seeds = list(dict.fromkeys(seeds))
+        self.overwrite = overwrite
 
-    def run(self, tables: Sequence[str]) -> str:
-        """Finish every run, write the tables and figures, and return the tables as text."""
+    def run(self, tables: Sequence[str], seeds: Sequence[int]) -> str:
+        """Finish these tables, write them with the folder's earlier ones, and return the text."""
         tables = self._possible(tables)
         variants = [variant for table in tables for variant in paper.TABLES[table]]
         self._require_true_names(variants)
-        planned = {}
-        for seed in self.seeds:
-            for variant in variants:
-                run = self._run_of(variant, seed)
-                asked = Settings.of({**self.base, **variant.changes, "seed": seed}).values()
-                planned[run] = settings_for(run, asked, resume=True)
-        for number, (run, settings) in enumerate(planned.items(), start=1):
-            logger.info("run %d of %d: %s", number, len(planned), run.folder)
-            run_experiment(run, self.catalog, settings, self.runtime)
-        self.runtime.wait_for_all()
-        if not self.runtime.is_main:
-            return ""
+        planned = {
+            self._run_of(variant, seed): self._settings_of(variant, seed)
+            for seed in seeds
+            for variant in variants
+        }
+        with self.runtime.on_main(sole_writer(self.out)):
+            begun = {run: run.settings() for run in _begun_runs(self.out)}
+            all_seeds = sorted({*seeds, *(settings.train.seed for settings in begun.values())})
+            for seed in all_seeds:  # since other seeds will share a row with these
+                for variant in variants:
+                    if (run := self._run_of(variant, seed)) in begun | planned:
+                        settings_for(run, self._settings_of(variant, seed).values(), resume=True)
+            shown = self._complete_tables(all_seeds, planned)
+            if not self.overwrite:
+                self._require_no_loss(shown, foreign=not begun)
 
-        rows = [self._summarise(table, v) for table in tables for v in paper.TABLES[table]]
-        write_table(self.out / "results.csv", list(rows[0]), [list(row.values()) for row in rows])
-        text = self._markdown(tables, rows)
-        with write_atomically(self.out / "results.md") as file:
-            file.write(text)
-        if "geometry" in tables:
-            self._draw_geometries()
-        return text
+            # Earlier runs go first, so that one from other data is refused before any training.
+            needed = [run for table in shown for run in self._runs_of(table, shown[table])]
+            runs = {run: begun[run] for run in needed if run not in planned} | planned
+            order = sorted(runs, key=lambda run: not run.result_file.exists())
+            self.runtime.wait_for_all()  # until all have seen the folder as it was
+            for number, run in enumerate(order, start=1):
+                logger.info("run %d of %d: %s", number, len(order), run.folder)
+                run_experiment(
+                    run,
+                    self.catalog,
+                    runs[run],
+                    self.runtime,
+                    resume=True,
+                    overwrite=self.overwrite,
+                )
+            return self._write(shown) if self.runtime.is_main else ""
 
     def _possible(self, tables: Sequence[str]) -> list[str]:
         impossible = set() if self.catalog.widths()[1] else set(paper.TABLES_THAT_NEED_AUDIO)
@@ -91,16 +115,64 @@ class Ablation:
             if base[name] != released[name]:
                 raise InputError(f"the tables vary {name}, so it cannot be set; narrow --tables")
 
+    def _settings_of(self, variant: Variant, seed: int) -> Settings:
+        return Settings.of({**self.base, **variant.changes, "seed": seed})
+
     def _run_of(self, variant: Variant, seed: int) -> Run:
         name = "_".join(f"{key}-{value}".lower() for key, value in variant.changes.items())
         return Run(self.out / "runs" / (name or "base") / f"seed-{seed}")
 
-    def _summarise(self, table: str, variant: Variant) -> dict[str, Any]:
-        runs = [self._run_of(variant, seed) for seed in self.seeds]
+    def _runs_of(self, table: str, seeds: Sequence[int]) -> list[Run]:
+        return [self._run_of(variant, seed) for seed in seeds for variant in paper.TABLES[table]]
+
+    def _complete_tables(
+        self, seeds: Sequence[int], planned: Mapping[Run, Settings]
+    ) -> dict[str, list[int]]:
+        """For each table, the seeds for which all its rows will have a result."""
+
+        def is_complete(table: str, seed: int) -> bool:
+            return all(r in planned or r.result_file.exists() for r in self._runs_of(table, [seed]))
+
+        found = {t: [seed for seed in seeds if is_complete(t, seed)] for t in paper.TABLES}
+        return {table: seeds for table, seeds in found.items() if seeds}
+
+    def _require_no_loss(self, shown: Mapping[str, list[int]], *, foreign: bool) -> None:
+        if foreign:
+            require_absent(self.out / name for name in (_CSV, _MARKDOWN, *_FIGURES))
+        elif (self.out / _CSV).exists():
+            try:
+                for place, row in read_table(self.out / _CSV, required=["table", "seeds"]):
+                    if parse_count(row["seeds"], place, "seeds") > len(shown.get(row["table"], [])):
+                        raise InputError(f"{place}: the runs behind this row are gone")
+            except InputError as error:
+                raise InputError(f"{error}; pass --overwrite to replace the file") from None
+
+    def _write(self, shown: Mapping[str, list[int]]) -> str:
+        rows = [self._summarise(t, v, seeds) for t, seeds in shown.items() for v in paper.TABLES[t]]
+        captions = {
+            t: caption(seeds, self._shared_settings(t, seeds)) for t, seeds in shown.items()
+        }
+        text = markdown(self.catalog.title, rows, captions)
+        with write_together(self.out, overwrite=True) as folder:
+            write_table(folder / _CSV, list(rows[0]), [list(row.values()) for row in rows])
+            with write_atomically(folder / _MARKDOWN) as file:
+                file.write(text)
+            if "geometry" in shown:
+                self._draw_geometries(shown["geometry"], folder)
+        return text
+
+    def _shared_settings(self, table: str, seeds: Sequence[int]) -> dict[str, Any]:
+        varied = {"seed", *(name for variant in paper.TABLES[table] for name in variant.changes)}
+        first, *others = self._runs_of(table, seeds)
+        shared = {k: v for k, v in first.settings().values().items() if k not in varied}
+        for run in others:
+            settings_for(run, shared, resume=True)
+        return shared
+
+    def _summarise(self, table: str, variant: Variant, seeds: Sequence[int]) -> dict[str, Any]:
+        runs = [self._run_of(variant, seed) for seed in seeds]
         row: dict[str, Any] = {"table": table, "variant": variant.name, "seeds": len(runs)}
         results = [read_json(run.result_file)["test"] for run in runs]
-        if None in results:
-            raise InputError(f"{runs[results.index(None)].folder}: was run without annotations")
         for metric in METRIC_NAMES:
             values = [result[metric] for result in results]
             row[f"{metric}_mean"] = statistics.mean(values)
@@ -109,7 +181,7 @@ class Ablation:
         return row | self._cost(runs[0]) | published | {"data": self.catalog.title}
 
     def _cost(self, run: Run) -> dict[str, Any]:
-        path = run.folder / "cost.json"
+        path = run.cost_file
         if not path.exists():
             model, videos = HyperVD.load(run.folder), self.catalog.split("test")
             # Timed in one process, however many trained it.
@@ -128,61 +200,31 @@ class Ablation:
             )
         return read_json(path)
 
-    def _markdown(self, tables: Sequence[str], rows: list[dict[str, Any]]) -> str:
-        lines = [f"# Ablations on `{self.catalog.title.replace('`', '')}`", ""]
-        lines.append(_NOTE.format(seeds=", ".join(map(str, self.seeds))))
-        header = ["Variant", *METRIC_NAMES.values(), "Parameters (M)", "GFLOPs", "Seconds"]
-        for table in tables:
-            cells = [header, ["---"] * len(header)]
-            cells += [_cells(row) for row in rows if row["table"] == table]
-            lines += [f"## {table.capitalize()}", "", *(f"| {' | '.join(c)} |" for c in cells), ""]
-        return "\n".join(lines)
-
-    def _draw_geometries(self) -> None:
+    def _draw_geometries(self, seeds: Sequence[int], folder: Path) -> None:
         title, videos = self.catalog.title, self.catalog.split("test")
-        runs = {name: [self._run_of(v, s) for s in self.seeds] for name, v in _GEOMETRIES.items()}
-        histories = {name: [run.history() for run in seeds] for name, seeds in runs.items()}
+        runs = {name: [self._run_of(v, s) for s in seeds] for name, v in _GEOMETRIES.items()}
+        histories = {name: [run.history() for run in group] for name, group in runs.items()}
         scores = {
-            name: ScoreFile(seeds[0].scores_file).join(videos, Problems())
-            for name, seeds in runs.items()
+            name: ScoreFile(group[0].scores_file).join(videos, Problems())
+            for name, group in runs.items()
         }
         flat, curved = (HyperVD.load(runs[name][0].folder) for name in ("Euclidean", "Lorentz"))
         models = {
-            "untrained": before_training(curved, self.seeds[0]),
+            "untrained": before_training(curved, seeds[0]),
             "trained in Euclidean space": flat,
             "trained in hyperbolic space": curved,
         }
         sample = SnippetSample(videos, self.runtime)
-        figures = {
-            "ap_by_epoch": plots.ap_by_epoch(histories, title),
-            "score_curves": plots.stacked_curves(scores, plots.spread(videos, violent=3), title),
-            "tsne": sample.tsne(models, f"t-SNE, {title}"),
-            "cosne": sample.cosne(models, f"CO-SNE, {title}"),
-        }
-        for name, figure in figures.items():
-            plots.save(figure, self.out / f"{name}.png")
+        figures = (
+            plots.ap_by_epoch(histories, title),
+            plots.stacked_curves(scores, plots.spread(videos, violent=3), title),
+            sample.tsne(models, f"t-SNE, {title}"),
+            sample.cosne(models, f"CO-SNE, {title}"),
+        )
+        for name, figure in zip(_FIGURES, figures, strict=True):
+            plots.save(figure, folder / name)
 
 
 def flops_per_snippet(model: nn.Module) -> int:
     """A multiplication and an addition for each weight of each linear layer."""
     return 2 * sum(weight.numel() for weight in model.parameters() if weight.dim() == 2)
-
-
-def _cells(row: dict[str, Any]) -> list[str]:
-    def beside(ours: str, name: str, digits: int) -> str:
-        published = row[f"published_{name}"]
-        return ours if published is None else f"{ours} ({published:.{digits}f})"
-
-    def measure(metric: str) -> str:
-        mean, deviation = row[f"{metric}_mean"], row[f"{metric}_std"]
-        return f"{100 * mean:.2f}" + ("" if deviation is None else f" ± {100 * deviation:.2f}")
-
-    return [
-        row["variant"],
-        measure("ap"),
-        beside(measure("pr_auc"), "ap", 2),
-        measure("roc_auc"),
-        beside(f"{row['parameters'] / 1e6:.3f}", "million_parameters", 3),
-        beside(f"{row['gflops']:.1f}", "gflops", 1),
-        beside(f"{row['seconds']:.2f}", "seconds", 2),
-    ]

@@ -73,7 +73,8 @@ def write_report(
             figures[name] = plots.score_curves(scores, [mistake.video for mistake in worst])
 
     run = Run(checkpoint.parent)
-    settings = run.settings() if run.record_file.exists() else None
+    in_run = checkpoint in (run.best_file, run.last_file) and run.record_file.exists()
+    settings = run.settings() if in_run else None
     if settings and run.history_file.exists():
         chosen = read_json(run.result_file)["chosen"]["epoch"] if run.result_file.exists() else None
         figures["training"] = plots.training_curves(run.history(), chosen)

@@ -1,20 +1,19 @@
 """One run from start to end: check the data, train, choose, and score the test set once."""
 
 import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
 from lorentzgnn_hypervd.data.catalog import Catalog
-from lorentzgnn_hypervd.data.checks import (
-    has_ground_truth,
-)
-from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.evaluation.metrics import Frames
-from lorentzgnn_hypervd.evaluation.scores import write_scores
-from lorentzgnn_hypervd.evaluation.scoring import score_videos
-from lorentzgnn_hypervd.io.files import PARTIAL_SUFFIX, read_json, require_unused, write_json
+from lorentzgnn_hypervd.data.fingerprint import features_digest, listing_digest
+from lorentzgnn_hypervd.errors import InputError, logger
+from lorentzgnn_hypervd.io.files import PARTIAL_SUFFIX
+from lorentzgnn_hypervd.outputs import require_unused, sole_writer
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import Settings
+from lorentzgnn_hypervd.training.results import Results
 from lorentzgnn_hypervd.training.run import Run
 from lorentzgnn_hypervd.training.trainer import Trainer
 from lorentzgnn_hypervd.training.validation import hold_out
@@ -46,7 +45,9 @@ def run_experiment(
     settings: Settings,
     runtime: Runtime,
     *,
+    resume: bool = False,
     test: bool = True,
+    overwrite: bool = False,
     tensorboard: bool = False,
 ) -> dict[str, Any]:
     """Start a run on a checked catalog, or go on with it. Return what ``result.json`` holds."""
@@ -55,34 +56,53 @@ def run_experiment(
     settings = fit_to_data(settings, catalog)
     runtime = dataclasses.replace(runtime, precision=settings.train.precision)
     train_videos, held_videos = hold_out(catalog, settings.train)
-    data = {"fingerprint": catalog.fingerprint(), "visual_dim": settings.model.visual_dim}
-    data["audio_dim"] = settings.model.audio_dim
-    started = run.record_file.exists()
-    if started and run.record()["data"] != data:
-        raise InputError(f"{run.folder}: was started on other training data than {catalog.source}")
-    if run.result_file.exists():
-        return read_json(run.result_file)
+    facts = {
+        "source": catalog.title,
+        "data": _describe_data(catalog, settings),
+        "validation": [video.name for video in held_videos],
+    }
+    with runtime.on_main(_claim(run, catalog, settings, facts, resume)):
+        trainer = Trainer(run, settings, train_videos, held_videos, runtime)
+        trainer.fit(tensorboard=tensorboard)
+        model, chosen = trainer.model, trainer.best()
+        if chosen["val_auc"] <= 0.5:
+            logger.warning(
+                "warning: the model does no better than chance on the %d validation videos, "
+                "so its events mean little; try --recipe tuned, or more videos",
+                len(held_videos),
+            )
+        if shortfall := model.calibration.shortfall():
+            logger.warning("warning: %s", shortfall)
+        summary = {"chosen": chosen, "event_threshold": model.event_threshold, "test": None}
+        if not test:
+            return summary  # no result.json, so that --resume can still score the test set
+        return Results(run, catalog, model, runtime).settle(summary, overwrite=overwrite)
 
-    # Every process looks for an older run before any writes files of this one.
-    runtime.wait_for_all()
-    if runtime.is_main:
+
+def _describe_data(catalog: Catalog, settings: Settings) -> dict[str, Any]:
+    videos, model = catalog.split("train", "val"), settings.model
+    return {
+        "fingerprint": listing_digest(videos),
+        "visual_dim": model.visual_dim,
+        "audio_dim": model.audio_dim,
+        "features": features_digest(videos, audio=model.audio_dim > 0),  # not in format 1
+    }
+
+
+@contextmanager
+def _claim(
+    run: Run, catalog: Catalog, settings: Settings, facts: dict[str, Any], resume: bool
+) -> Iterator[None]:
+    """Lock the folder, and see that it holds this run or none."""
+    with sole_writer(run.folder):
+        settings_for(run, settings.values(), resume=resume)  # one may have begun meanwhile
+        if not run.record_file.exists():
+            run.write_record(settings, **facts)
+        elif any(facts["data"].get(key) != value for key, value in run.record()["data"].items()):
+            raise InputError(
+                f"{run.folder}: was started on other training data than {catalog.source}"
+            )
         for leftover in run.folder.glob(f".*{PARTIAL_SUFFIX}"):
-            leftover.unlink()
-        if not started:
-            held_names = [video.name for video in held_videos]
-            run.write_record(settings, source=catalog.title, data=data, validation=held_names)
-    trainer = Trainer(run, settings, train_videos, held_videos, runtime)
-    trainer.fit(tensorboard=tensorboard)
-
-    result: dict[str, Any] = {"chosen": trainer.best(), "test": None}
-    if not test:
-        return result  # no result.json, so that --resume can still score the test set
-    if videos := catalog.split("test"):
-        scores = score_videos(trainer.model, videos, runtime)
-        if runtime.is_main:
-            write_scores(run.scores_file, scores)
-        if has_ground_truth(videos) and (frames := Frames.of(scores)).has_both_labels():
-            result["test"] = frames.metrics()
-    if runtime.is_main:
-        write_json(run.result_file, result)
-    return result
+            if leftover.is_file():
+                leftover.unlink()
+        yield

@@ -15,7 +15,7 @@ from lorentzgnn_hypervd.io.files import read_json, write_json
 from lorentzgnn_hypervd.io.tables import parse_number, read_table, write_table
 from lorentzgnn_hypervd.settings import Settings, read_settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PACKAGES = ("lorentzgnn", "torch", "torch-geometric", "geoopt", "numpy", "scikit-learn")
 
 # A row of measures for each finished epoch.
@@ -50,6 +50,10 @@ class Run:
     def scores_file(self) -> Path:
         return self.folder / "test_scores.csv"
 
+    @property
+    def cost_file(self) -> Path:
+        return self.folder / "cost.json"
+
     def write_record(self, settings: Settings, **facts: Any) -> None:
         versions = {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}}
         record = {"format_version": FORMAT_VERSION, "settings": settings.values()}
@@ -57,10 +61,12 @@ class Run:
 
     def record(self) -> dict[str, Any]:
         record = read_json(self.record_file)
-        if (found := record.get("format_version")) != FORMAT_VERSION:
+        if (found := record.get("format_version")) not in (1, FORMAT_VERSION):
             raise InputError(
-                f"{self.record_file}: its format version is {found}; we read {FORMAT_VERSION}"
+                f"{self.record_file}: its format version is {found}; we read 1 and {FORMAT_VERSION}"
             )
+        if not all(isinstance(record.get(part), dict) for part in ("settings", "data")):
+            raise InputError(f"{self.record_file}: is damaged: it lacks its settings or its data")
         return record
 
     def settings(self) -> Settings:
@@ -71,7 +77,15 @@ class Run:
         write_table(self.history_file, list(history[0]), [list(row.values()) for row in history])
 
     def history(self) -> History:
-        return [
+        rows = [
             {name: parse_number(text, place, name) for name, text in row.items()}
             for place, row in read_table(self.history_file, required=["epoch"])
         ]
+        return [row | {"epoch": int(row["epoch"])} for row in rows]
+
+    def readable_history(self) -> History:
+        """Empty if the file is missing or damaged."""
+        try:
+            return self.history()
+        except (InputError, FileNotFoundError):
+            return []

@@ -4,9 +4,13 @@ Every random draw is seeded by its place in the run: epoch, step and shard. So a
 no random state, and the result does not depend on which process runs a shard.
 """
 
+import dataclasses
 import math
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +20,18 @@ from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from lorentzgnn_hypervd.data.loader import Batch, Clip, Sample, load_batches, whole_crops
+from lorentzgnn_hypervd.data.scale import measure_scales
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.evaluation.scoring import crop_logits
+from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
 from lorentzgnn_hypervd.models.loss import mil_loss
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.settings import ModelSettings, Settings
+from lorentzgnn_hypervd.settings import ModelSettings, Settings, TrainSettings
 from lorentzgnn_hypervd.training.run import History, Run
-from lorentzgnn_hypervd.training.validation import validate
+from lorentzgnn_hypervd.training.validation import choose_epoch, validate
 
 _STATISTICS_VIDEOS, _STATISTICS_SNIPPETS = 512, 32
 
@@ -48,6 +55,13 @@ def before_training(trained: HyperVD, seed: int) -> HyperVD:
     return model
 
 
+def _batch_size(samples: int, settings: TrainSettings) -> int:
+    """A model needs some hundreds of steps, and small batches give them at no more cost."""
+    if math.ceil(samples / settings.batch_size) >= settings.min_batches:
+        return settings.batch_size
+    return max(1, samples // settings.min_batches)
+
+
 class Trainer:
     def __init__(
         self,
@@ -62,18 +76,20 @@ class Trainer:
         self.samples = whole_crops(train_videos, settings.train.max_snippets)
         least = (settings.train.min_steps - 1) * settings.train.batch_size
         self.passes = least // len(self.samples) + 1  # over the data, in one epoch
+        self.batch_size = _batch_size(self.passes * len(self.samples), settings.train)
         self.model = initial_model(settings.model, settings.train.seed).to(runtime.device)
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), weight_decay=settings.train.weight_decay, fused=True
         )
+        self.scales = measure_scales(train_videos + held_videos)
         self.history: History = []
-        self.best_weights: dict[str, Tensor] = {}
-        if run.last_file.exists():
-            self._restore(Checkpoint.read(run.last_file))
+        self.chosen: Checkpoint  # from the first epoch on
+        begun = any(path.exists() for path in (run.last_file, run.best_file, run.result_file))
+        self._require_same_everywhere(begun)
+        if begun:
+            self._restore()
         elif settings.model.input_std:
             self._fit_inputs()
-        if len(set(runtime.gather(len(self.history)))) > 1:
-            raise InputError(f"{run.folder}: to resume, every machine must see this same folder")
         self.replica: nn.Module = self.model
         if runtime.processes > 1:
             self.replica = DistributedDataParallel(self.model, broadcast_buffers=False)
@@ -81,7 +97,7 @@ class Trainer:
     def fit(self, *, tensorboard: bool = False) -> None:
         """Train to the last epoch, and leave the chosen weights in ``model``."""
         done, epochs = len(self.history), self.settings.train.epochs
-        steps = math.ceil(self.passes * len(self.samples) / self.settings.train.batch_size)
+        steps = math.ceil(self.passes * len(self.samples) / self.batch_size)
         with ExitStack() as stack:
             hidden = not self.runtime.is_main
             bar = tqdm(desc="training", total=epochs * steps, initial=done * steps, disable=hidden)
@@ -94,22 +110,23 @@ class Trainer:
                 stack.enter_context(board)
             for epoch in range(done + 1, epochs + 1):
                 row = {"epoch": epoch, **self._train_epoch(epoch, bar)}
-                row |= validate(
-                    self.model, self.held_videos, self.settings.train.seed, self.runtime
-                )
+                held = crop_logits(self.model, self.held_videos, self.runtime)
+                row |= validate(self.model, held, self.settings.train.seed, self.runtime)
                 self.history.append(row)
-                self._save()
+                last = self._snapshot(held)
+                if self.best() is row:
+                    self.chosen = dataclasses.replace(last, path=self.run.best_file)
+                self._save(last)
                 bar.set_postfix(epoch=epoch, loss=row["loss"], val_ap=row["val_ap"], refresh=False)
                 if board:
                     for name, value in row.items():
                         board.add_scalar(name, value, epoch)
-        self.model.load_state_dict(self.best_weights)
+        self.model.load_state_dict(self.chosen.weights)
+        self.model.calibration = self.chosen.calibration or Calibration()
 
     def best(self) -> dict[str, float]:
-        """The measures of the chosen epoch. The validation loss breaks ties."""
-        select = self.settings.train.select
-        measure = "epoch" if select == "last" else f"val_{select}"
-        return max(self.history, key=lambda row: (row[measure], -row["val_loss"]))
+        """The measures of the chosen epoch."""
+        return choose_epoch(self.history, self.settings.train, self.held_videos)
 
     def _fit_inputs(self) -> None:
         """From the middle of each video: few rows, but adjacent ones."""
@@ -128,8 +145,8 @@ class Trainer:
         rng = np.random.default_rng([s.seed, epoch])
         order = np.concatenate([rng.permutation(len(self.samples)) for _ in range(self.passes)])
         plan = []
-        for start in range(0, len(order), s.batch_size):
-            batch = order[start : start + s.batch_size]
+        for start in range(0, len(order), self.batch_size):
+            batch = order[start : start + self.batch_size]
             pieces = np.array_split(batch, max(min(s.shards, len(batch)), runtime.processes))
             seeds = np.random.default_rng([s.seed, epoch, start]).integers(2**62, size=len(pieces))
             own = range(runtime.rank, len(pieces), runtime.processes)
@@ -194,31 +211,89 @@ class Trainer:
         self.optimizer.step()
         self.optimizer.zero_grad()
 
-    def _save(self) -> None:
+    def _require_same_everywhere(self, fact: object) -> None:
+        if len(set(self.runtime.gather(fact))) > 1:
+            raise InputError(f"{self.run.folder}: to resume, every machine must see this folder")
+
+    def _snapshot(self, held: Mapping[Video, np.ndarray]) -> Checkpoint:
+        """The model as it is now, calibrated on its logits for the held-out videos."""
+        s = self.settings
         weights = {name: x.to("cpu", copy=True) for name, x in self.model.state_dict().items()}
-        improved = self.best() is self.history[-1]
-        if improved:
-            self.best_weights = weights
+        calibration = dataclasses.replace(
+            Calibration.fit(held, rescale=s.train.calibrate),
+            false_alarms_per_hour=s.train.false_alarms_per_hour,
+        )
+        return Checkpoint(
+            self.run.last_file,
+            s.model,
+            weights,
+            s.timing,
+            calibration=calibration,
+            scales=self.scales,
+            crops=mode(len(video.crops) for video in self.videos),
+        )
+
+    def _save(self, last: Checkpoint) -> None:
         if self.runtime.is_main:
             progress = {
                 "optimizer": self.optimizer.state_dict(),
                 "history": self.history,
-                "best_weights": self.best_weights,
+                "best_weights": self.chosen.weights,
+                "best_calibration": self.chosen.calibration and self.chosen.calibration.to_dict(),
             }
-            model, timing = self.settings.model, self.settings.timing
-            Checkpoint(self.run.last_file, model, weights, timing, progress).write()
-            self._write_copies(best=improved)
+            dataclasses.replace(last, progress=progress).write()
+            if self.best() is self.history[-1]:
+                self.chosen.write()
+            self.run.write_history(self.history)
 
-    def _write_copies(self, *, best: bool) -> None:
-        if best:
-            model, timing = self.settings.model, self.settings.timing
-            Checkpoint(self.run.best_file, model, self.best_weights, timing).write()
-        self.run.write_history(self.history)
+    def _restore(self) -> None:
+        last = self._read_last()
+        if last:
+            self.optimizer.load_state_dict(last.progress["optimizer"])
+            self.history = last.progress["history"]
+            self.chosen = dataclasses.replace(
+                last,
+                path=self.run.best_file,
+                weights=last.progress["best_weights"],
+                progress={},
+                calibration=Calibration.from_dict(last.progress.get("best_calibration")),
+            )
+        else:
+            self.history, self.chosen = self.run.history(), self._read(self.run.best_file)
+        self._require_same_everywhere(len(self.history))
 
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        self.model.load_state_dict(checkpoint.weights)
-        self.optimizer.load_state_dict(checkpoint.progress["optimizer"])
-        self.history = checkpoint.progress["history"]
-        self.best_weights = checkpoint.progress["best_weights"]
-        if self.runtime.is_main:
-            self._write_copies(best=True)  # the run may have died just before it wrote them
+        if not self.chosen.calibration:
+            self.chosen = self._upgrade(self.chosen)
+            if last:
+                self._save(self._upgrade(last))
+        self.model.load_state_dict((last or self.chosen).weights)
+        if self.runtime.is_main:  # the copies may be damaged, or the run died before it wrote them
+            if not self.chosen.is_on_disk():
+                self.chosen.write()
+            if self.run.readable_history() != self.history:
+                self.run.write_history(self.history)
+
+    def _read_last(self) -> Checkpoint | None:
+        """A run that has all its epochs can do without ``last.pt``."""
+        try:
+            last = self._read(self.run.last_file)
+            if not last.progress:
+                raise InputError(f"{last.path}: holds no state to resume from")
+        except InputError as error:
+            finished = len(self.run.readable_history()) == self.settings.train.epochs
+            if finished and self.run.best_file.exists():
+                return None
+            raise InputError(f"{error}; train anew, with another --out") from None
+        return last
+
+    def _read(self, path: Path) -> Checkpoint:
+        checkpoint = Checkpoint.read(path)
+        if checkpoint.model != self.settings.model:
+            raise InputError(f"{path}: belongs to another run")
+        return checkpoint
+
+    def _upgrade(self, old: Checkpoint) -> Checkpoint:
+        """Give a checkpoint of format 1 a threshold and the scale of its features."""
+        self.model.load_state_dict(old.weights)
+        new = self._snapshot(crop_logits(self.model, self.held_videos, self.runtime))
+        return dataclasses.replace(new, path=old.path)

@@ -1,7 +1,7 @@
 """Judging a model on held-out videos that have only video labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,15 +12,17 @@ from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.loader import Clip, Sample
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.evaluation.scoring import crop_logits, sample_logits
+from lorentzgnn_hypervd.evaluation.scoring import sample_logits
 from lorentzgnn_hypervd.models.loss import video_logits
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import TrainSettings
+from lorentzgnn_hypervd.training.run import History
 
 _SPLICED_SHARE = 0.25
 _LEAST_SPLICES = 128
 _JUDGED_Q = 16  # fixed, so that runs which train with another q stay comparable
+_ENOUGH_VIDEOS = 20  # of each label, for their AP to tell epochs apart
 
 
 def hold_out(catalog: Catalog, settings: TrainSettings) -> tuple[list[Video], list[Video]]:
@@ -69,16 +71,16 @@ def _auc_within(sample: Sample, logits: np.ndarray) -> float:
 
 
 def validate(
-    model: HyperVD, videos: Sequence[Video], seed: int, runtime: Runtime
+    model: HyperVD, held: Mapping[Video, np.ndarray], seed: int, runtime: Runtime
 ) -> dict[str, float]:
-    """Measures that need no frame labels.
+    """Measures that need no frame labels, given the logits of each held-out video's crops.
 
     ``val_ap`` and ``val_auc`` rank whole videos. ``val_snippet_auc`` ranks snippets by their
     video's label. A model can top all three without telling where the events are, so
     ``val_spliced_auc`` ranks the snippets within each spliced video by where they came from.
     ``val_blend`` is the mean of the three AUCs.
     """
-    logits = [z.mean(axis=0) for z in crop_logits(model, videos, runtime)]
+    videos, logits = list(held), [z.mean(axis=0) for z in held.values()]
     lengths, labels = [len(z) for z in logits], np.array([video.label for video in videos], float)
     packed = np.concatenate(logits)
     pooled = video_logits(
@@ -99,3 +101,25 @@ def validate(
         "val_blend": sum(aucs.values()) / len(aucs),
     }
     return {name: float(value) for name, value in measures.items()}
+
+
+def choose_epoch(
+    history: History, settings: TrainSettings, held: Sequence[Video]
+) -> dict[str, float]:
+    """The chosen row. The choice among the first rows never depends on the later ones."""
+    select = settings.select
+    if select == "auto":
+        violent = sum(video.label == 1 for video in held)
+        if min(violent, len(held) - violent) < _ENOUGH_VIDEOS:
+            # The AP of a few videos is often perfect by luck, even before anything is learnt.
+            return max(
+                history,
+                key=lambda r: (
+                    min(r["epoch"], settings.epochs // 2 + 1),
+                    r["val_blend"],
+                    r["epoch"],
+                ),
+            )
+        select = "ap"
+    measure = "epoch" if select == "last" else f"val_{select}"
+    return max(history, key=lambda row: (row[measure], -row["val_loss"]))

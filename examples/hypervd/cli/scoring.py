@@ -1,0 +1,117 @@
+"""What ``predict``, ``evaluate`` and ``report`` share: running a checkpoint over checked data."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from lorentzgnn_hypervd.cli.inputs import asked_timing, check_for_model, read_catalog
+from lorentzgnn_hypervd.data.catalog import Catalog
+from lorentzgnn_hypervd.data.checks import require_measurable
+from lorentzgnn_hypervd.errors import InputError, Problems, logger
+from lorentzgnn_hypervd.evaluation.scores import Scores
+from lorentzgnn_hypervd.evaluation.scoring import score_good_videos, score_videos
+from lorentzgnn_hypervd.models.calibration import FalseAlarms
+from lorentzgnn_hypervd.models.checkpoint import Checkpoint
+from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.runtime import Runtime, start_runtime
+
+
+class Prediction(NamedTuple):
+    catalog: Catalog  # the videos that were scored
+    scores: Scores
+    threshold: float
+    skipped: list[tuple[str, str]]  # a name, if the video has one, and the cause
+
+
+class Scorer:
+    def __init__(self, args: Namespace, runtime: Runtime) -> None:
+        self.args = args
+        self.runtime = dataclasses.replace(runtime, precision=args.precision or "float32")
+        self.checkpoint = Checkpoint.read(args.checkpoint)
+        self.model = HyperVD.from_checkpoint(self.checkpoint).to(runtime.device)
+        self.timing = asked_timing(args, self.checkpoint.timing)
+        if not (self.checkpoint.calibration or self.checkpoint.is_released):
+            logger.warning(
+                "warning: %s is of format 1, which holds no threshold for events and no scale of "
+                "features; `hypervd train --resume` adds them, and changes no score",
+                self.checkpoint.path,
+            )
+
+    def score_test_split(self) -> tuple[Catalog, Scores]:
+        problems = Problems()
+        catalog = read_catalog(self.args, self.timing, problems)
+        if not problems.errors:
+            catalog = catalog.narrow("test")
+        check_for_model(catalog, self.checkpoint, self.args, problems)
+        require_measurable(catalog.videos, catalog.source, problems)
+        return catalog, score_videos(self.model, catalog.videos, self.runtime)
+
+    def predict(self) -> Prediction:
+        args, problems = self.args, Problems()
+        whole = read_catalog(args, self.timing, problems)
+        if args.skip_bad and whole.videos:
+            problems.errors[:] = [e for e in problems.errors if e not in whole.bad_rows]
+        catalog = whole if problems.errors else whole.narrow(args.split)
+        faults = check_for_model(catalog, self.checkpoint, args, problems, skip_bad=args.skip_bad)
+        problems.settle()
+        threshold = self._threshold(whole.without(faults))
+
+        good = catalog.without(faults).videos
+        if args.skip_bad:
+            scores, unscored = (
+                score_good_videos(self.model, good, self.runtime) if good else ({}, {})
+            )
+            faults |= unscored
+        else:
+            scores = score_videos(self.model, good, self.runtime)
+        skipped = [("", cause) for cause in whole.bad_rows]
+        skipped += [(v.name, cause) for v in catalog.videos for cause in faults.get(v, ())]
+        if not scores:
+            raise InputError(f"{catalog.source}: no video can be scored; {skipped[0][1]}")
+        return Prediction(catalog.without(faults), scores, threshold, skipped)
+
+    def _threshold(self, catalog: Catalog) -> float:
+        args, calibration = self.args, self.model.calibration
+        if args.event_threshold is not None and not args.normal_videos:
+            return args.event_threshold
+        rate = args.false_alarms_per_hour
+        rate = calibration.false_alarms_per_hour if rate is None else rate
+        if rate is None or args.event_threshold is not None:
+            if args.normal_videos:
+                raise InputError("--normal-videos needs --false-alarms-per-hour")
+            return calibration.threshold
+        calibration = dataclasses.replace(
+            calibration, alarms=self._false_alarms(catalog), false_alarms_per_hour=rate
+        )
+        if shortfall := calibration.shortfall():
+            logger.warning("warning: %s", shortfall)
+        return calibration.threshold
+
+    def _false_alarms(self, catalog: Catalog) -> FalseAlarms:
+        """Those of ``--normal-videos``, or the stored ones, or else those of the data itself."""
+        problems, labels = Problems(), {0, None} if self.args.normal_videos else {0}
+        if self.args.normal_videos:
+            catalog = Catalog.read(self.args.normal_videos, None, self.timing, problems)
+        elif self.checkpoint.calibration:
+            alarms, trained = self.checkpoint.calibration.alarms, self.checkpoint.timing
+            stretch = self.timing.snippet_seconds / trained.snippet_seconds
+            return dataclasses.replace(alarms, hours=alarms.hours * stretch)
+        normal = [v for v in catalog.videos if v.label in labels and v.split != "test"]
+        catalog = Catalog(catalog.source, [video for video in normal if not video.intervals])
+        if catalog.videos:
+            check_for_model(catalog, self.checkpoint, self.args, problems)
+        else:
+            problems.errors.append(
+                f"{catalog.source}: has no normal videos outside the test split on which to count "
+                "false alarms; give some with --normal-videos"
+            )
+        problems.settle()
+        return FalseAlarms.of(score_videos(self.model, catalog.videos, self.runtime))
+
+
+@contextmanager
+def start_scorer(args: Namespace) -> Iterator[Scorer]:
+    with start_runtime(args.device, args.workers) as runtime:
+        yield Scorer(args, runtime)
