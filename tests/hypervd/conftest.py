@@ -4,7 +4,7 @@ import pytest
 
 from lorentzgnn_hypervd.cli import main
 from lorentzgnn_hypervd.data import synthetic
-from tests.hypervd.helpers import TINY, Outcome
+from tests.hypervd.helpers import TINY, Outcome, write_easy_videos
 
 
 @pytest.fixture
@@ -43,3 +43,18 @@ def run(data, tmp_path_factory):
 @pytest.fixture(scope="session")
 def xd(shared):
     return shared / "data/xd_violence"
+
+
+@pytest.fixture(scope="session")
+def _small_study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    write_easy_videos(folder / "data", train=6, test=6)
+    words = ["train", folder / "data", "--out", folder / "run", "--epochs", 2, *TINY]
+    assert main([str(word) for word in words]) == 0
+    return folder
+
+
+@pytest.fixture
+def study(_small_study, tmp_path, monkeypatch):
+    """Work in a folder with `data`, a few short synthetic videos, and `run`, 2 epochs on them."""
+    monkeypatch.chdir(shutil.copytree(_small_study, tmp_path / "study"))

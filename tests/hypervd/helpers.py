@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -71,3 +72,45 @@ def packed(lengths, visual_dim=1024, audio_dim=128):
     rows = sum(lengths)
     ptr = torch.tensor([0, *lengths]).cumsum(0)
     return 0.3 * torch.rand(rows, visual_dim), 0.3 * torch.rand(rows, audio_dim), ptr
+
+
+def contents(folder):
+    """Every file's bytes, but for the lock's."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def flip_a_weight(path, name="prototype"):
+    """Change the lowest bit of one weight, which leaves it finite."""
+    content = torch.load(path, weights_only=True, map_location="cpu")
+    stored = bytearray(path.read_bytes())
+    stored[stored.index(content.get("weights", content)[name].numpy().tobytes())] ^= 1
+    path.write_bytes(stored)
+
+
+def write_easy_videos(folder, train, test, width=8, lengths=(8, 14), crops=(), seed=0):
+    """Synthetic noise. In every other video, a few snippets have some of their features raised."""
+    folder.mkdir()
+    rng = np.random.default_rng(seed)
+    lines = ["video,split,label,visual,intervals"]
+    for index in range(train + test):
+        length, label = int(rng.integers(*lengths)), index % 2
+        features = 0.3 * np.abs(rng.normal(size=(length, *crops, width)))
+        start = int(rng.integers(length - length // 4))
+        end = start + length // 4
+        features[start:end, ..., : width // 4] += label
+        np.save(folder / f"v{index}.npy", features.astype(np.float32))
+        intervals = f"{16 * start} {16 * end}" if label and index >= train else ""
+        split = "train" if index < train else "test"
+        lines.append(f"v{index},{split},{label},v{index}.npy,{intervals}")
+    (folder / "manifest.csv").write_text("\n".join(lines) + "\n")
+    return folder

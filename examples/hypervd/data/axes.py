@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from lorentzgnn_hypervd.data.features import Stream
+from lorentzgnn_hypervd.data.features import MAX_CROPS, Stream
 from lorentzgnn_hypervd.data.video import Video
 
 _MULTI_CROPS = (5, 10)
@@ -27,13 +27,13 @@ def crop_axis_doubts(videos: Sequence[Video], trained_crops: int) -> dict[Video,
 
     def is_doubtful(video: Video) -> bool:
         first, second, _ = video.crops[0].shape
-        if second in known_crops:
+        if second in known_crops or first > MAX_CROPS:
             return False
         if video.audio and first != second:
             return abs(len(video.audio) - second) <= min(1, abs(len(video.audio) - first))
-        if first in known_crops or first in _MULTI_CROPS:
+        if first in known_crops or first in _MULTI_CROPS or len(seconds[first]) > 1:
             return True
-        return second not in _USUAL_CROPS and (first <= second or len(seconds[first]) > 1)
+        return second not in _USUAL_CROPS and first <= second
 
     doubtful = [video for video in stacked if is_doubtful(video)]
     if doubtful and len(seconds) == 1:  # all begin alike, so the rest only happen to look right

@@ -18,8 +18,8 @@ from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.training.run import FORMAT_VERSION, Run
 
-# How far, relatively, another device or back end may move a score.
-_ROUNDING = {"float32": 0.02, "bf16": 0.5}
+# How far another device or back end may move a score's log, as a share of the range of them all.
+_ROUNDING = {"float32": 0.002, "bf16": 0.05}
 _SUBJECTS = {
     "features": "test videos",
     "timing": "frame counts or rates",
@@ -82,8 +82,7 @@ class Results:
             except InputError:
                 return None
             rounding = _ROUNDING[self.runtime.precision]
-            alike = (np.allclose(scores[v], fresh[v], rtol=rounding, atol=0) for v in fresh)
-            if len(file.by_name) != len(fresh) or not all(alike):
+            if len(file.by_name) != len(fresh) or not _alike(scores, fresh, rounding):
                 return None
         if figures:
             found = _measure(scores)
@@ -109,6 +108,14 @@ class Results:
             f"{self.run.folder}: its test results came from other {subject} than it has now, with "
             f"{self.source}; pass --overwrite to replace them, or use `hypervd evaluate`"
         )
+
+
+def _alike(stored: Scores, fresh: Scores, rounding: float) -> bool:
+    old, new = (
+        np.log(np.concatenate(list(scores.values())).clip(min=np.finfo(float).tiny))
+        for scores in (stored, fresh)
+    )
+    return np.allclose(old, new, rtol=1e-5, atol=rounding * np.ptp(old))
 
 
 def _measure(scores: Scores) -> dict[str, float] | None:
