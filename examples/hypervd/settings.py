@@ -86,7 +86,9 @@ class TrainSettings(Checked):
     epochs: int = setting(50, "passes over the training videos", low=1)
     batch_size: int = setting(128, "crops in a step, over all processes", low=1)
     min_steps: int = setting(1, "an epoch repeats small data to fill this many steps", low=1)
-    min_batches: int = setting(10, "batches shrink until an epoch has this many", low=1)
+    adapt_to_size: bool = setting(
+        True, "on little data, shrink the batches and choose among the later epochs"
+    )
     shards: int = setting(2, "pieces of a batch, run in turn or on other processes", low=1)
     lr: float = setting(5e-4, "Adam's learning rate", low=1e-12, high=1e30)
     cosine_period: int = setting(
@@ -99,7 +101,7 @@ class TrainSettings(Checked):
     branch_loss: bool = setting(False, "judge each branch alone, so that none leans on the other")
     validation_share: float = setting(0.1, "of the training videos", low=0.01, high=0.9)
     select: Literal["auto", "ap", "blend", "last"] = setting(
-        "auto", "what chooses the epoch; auto is ap, unless the validation videos are few"
+        "auto", "what chooses the epoch; auto is ap, or blend if validation videos are few"
     )
     calibrate: bool = setting(True, "calibrate the scores on the validation videos")
     false_alarms_per_hour: float | None = setting(
@@ -130,7 +132,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 # The values that do what format 1 did, which lacked these settings.
-_ADDED_IN_FORMAT_2 = {"axes": "snippets-first", "min_batches": 1, "calibrate": False}
+_ADDED_IN_FORMAT_2 = {"axes": "snippets-first", "adapt_to_size": False, "calibrate": False}
 _FROM_DATA = ("visual_dim", "audio_dim")
 _SECTIONS = (ModelSettings, TrainSettings, Timing)
 

@@ -12,7 +12,7 @@ from lorentzgnn_hypervd import HyperVD
 
 # A small model and a short run, for tests that are not about learning.
 TINY = ["--hidden", 16, "--width", 16, "--coordinates", 8, "--batch-size", 32, "--device", "cpu"]
-TINY += ["--min-batches", 1]
+TINY += ["--no-adapt-to-size"]  # which would take ten times the steps
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1"}
 
 

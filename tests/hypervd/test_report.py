@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from lorentzgnn_hypervd import HyperVD
 from lorentzgnn_hypervd.data.video import Interval, Video
 from lorentzgnn_hypervd.reporting import embeddings
-from lorentzgnn_hypervd.reporting.ablation import flops_per_snippet
+from lorentzgnn_hypervd.reporting.ablation import Ablation, flops_per_snippet
 from lorentzgnn_hypervd.reporting.report import worst_false_alarms, worst_misses
 from lorentzgnn_hypervd.training import trainer
 from tests.hypervd.helpers import TINY, read_rows
@@ -67,9 +67,11 @@ def test_ablate_fills_the_tables_and_resumes(hypervd, data, tmp_path, monkeypatc
     shutil.rmtree(tmp_path / "runs/audio-false/seed-1")
     trained, save = [], trainer.Trainer._save
     monkeypatch.setattr(trainer.Trainer, "_save", lambda t, c: trained.append(t.run) or save(t, c))
+    monkeypatch.setattr(Ablation, "_draw_geometries", lambda *_: None)  # slow, and seen above
     assert hypervd(*options, "--tables", "streams").code == 0
     assert [run.folder for run in trained] == [tmp_path / "runs/audio-false/seed-1"]
-    assert read_rows(tmp_path / "results.csv")[1]["ap_mean"] == rows["Visual only"]["ap_mean"]
+    again = {row["variant"]: row["ap_mean"] for row in read_rows(tmp_path / "results.csv")}
+    assert again == {name: row["ap_mean"] for name, row in rows.items()}
     assert "was started with lr" in hypervd(*options, "--tables", "streams", "--lr", 1).error()
 
 

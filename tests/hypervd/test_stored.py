@@ -91,7 +91,7 @@ def test_its_record_as_a_settings_file_repeats_the_run(hypervd):
     [
         lambda: edit(Path("data/manifest.csv"), "32 64", "0 32"),
         lambda: edit(Path("data/manifest.csv"), "synthetic-12,test,0,v12.npy,a12.npy,\n", ""),
-        lambda: np.save("data/v12.npy", 2 * np.load("data/v11.npy")[:6]),
+        lambda: np.save("data/a12.npy", np.load("data/a12.npy")[::-1]),
     ],
     ids=["labels", "rows", "features"],
 )

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_a_run_folder_says_how_it_was_made(run):
     assert record["settings"]["seed"] == 0 and record["settings"]["hidden"] == 16
     assert sorted(name.endswith("_A") for name in record["validation"]) == [False, True]
     history = read_rows(run / "metrics.csv")
-    best = max(history[:1:-1], key=lambda row: float(row["val_blend"]))
+    best = max(history, key=lambda row: (float(row["val_blend"]), -float(row["val_loss"])))
     assert len(history) == 4
     assert json.loads((run / "result.json").read_text())["chosen"]["epoch"] == int(best["epoch"])
     assert (HyperVD.load(run).settings.visual_dim, HyperVD.load(run).settings.audio_dim) == (12, 4)
@@ -114,8 +115,10 @@ def test_a_run_is_never_overwritten(hypervd, train, out, own_data):
     assert {path: path.read_bytes() for path in out.iterdir()} == before
 
 
-def test_resume_after_an_interruption_at_every_write(train, out, run, monkeypatch):
+@pytest.mark.usefixtures("study")
+def test_resume_after_an_interruption_at_every_write(hypervd, out, monkeypatch):
     """Each attempt gets one write further than the last before it is cut short."""
+    run, train = Path("run"), partial(hypervd, "train", "data", "--out", out, "--epochs", 2, *TINY)
     replace = Path.replace
     for allowed in range(100):
         writes = iter(range(allowed))
@@ -131,16 +134,17 @@ def test_resume_after_an_interruption_at_every_write(train, out, run, monkeypatc
         assert train("--resume").code == 0
         assert_same_weights(out, run)
         assert (out / "test_scores.csv").read_bytes() == (run / "test_scores.csv").read_bytes()
-        assert len(read_rows(out / "metrics.csv")) == 4
+        assert len(read_rows(out / "metrics.csv")) == 2
         shutil.rmtree(out)
         if code == 0:
             break
         assert code == 130
-    assert allowed > 10
+    assert allowed >= 8  # the record, two files each epoch, best.pt, the scores and the result
 
 
-def test_resume_after_kill(hypervd, data, out, tmp_path):
-    options = "train", data, "--epochs", 30, *TINY, "--out"
+@pytest.mark.usefixtures("study")
+def test_resume_after_kill(hypervd, out, tmp_path):
+    options = "train", "data", "--epochs", 12, *TINY, "--out"
     with subprocess.Popen(
         command(*options, out), stderr=subprocess.DEVNULL, env=ONE_THREAD
     ) as child:
@@ -151,7 +155,7 @@ def test_resume_after_kill(hypervd, data, out, tmp_path):
     (out / ".last.pt.1.partial").write_bytes(b"cut short")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as in the child: sums round differently on more threads
-    hypervd("train", data, "--out", out, "--resume", "--device", "cpu")
+    assert hypervd("train", "data", "--out", out, "--resume", "--device", "cpu").code == 0
     hypervd(*options, tmp_path / "unbroken")
     torch.set_num_threads(threads)
     assert_same_weights(out, tmp_path / "unbroken")

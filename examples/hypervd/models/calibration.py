@@ -16,7 +16,7 @@ from scipy.special import expit, log_expit, logit, logsumexp
 from lorentzgnn_hypervd.data.video import Video
 
 _LEAST_SLOPE = 0.5  # per deviation of the peaks; above 0, so that the order always stays
-_KNEE = 4.0  # log odds beyond this are compressed, or high scores would tie at 1
+_KNEE = 2.0  # log odds beyond this are compressed, or high scores would tie at 1
 _MARGIN = 1e-3  # in log odds: more than a score moves when it is computed in another batch
 
 
@@ -80,7 +80,7 @@ class Calibration:
         if self.slope is None:
             return expit(logits).mean(axis=0)
         # After the mean over crops, which keeps the order of the snippets.
-        return expit(_KNEE * np.arcsinh(self.slope * (_log_odds(logits) - self.centre) / _KNEE))
+        return expit(_compress(self.slope * (_log_odds(logits) - self.centre)))
 
     @property
     def threshold(self) -> float:
@@ -109,6 +109,10 @@ def _log_odds(logits: np.ndarray) -> np.ndarray:
     return logsumexp(log_expit(logits), axis=0) - logsumexp(log_expit(-logits), axis=0)
 
 
+def _compress(log_odds: np.ndarray) -> np.ndarray:
+    return _KNEE * np.arcsinh(log_odds / _KNEE)
+
+
 def _fit_logistic(peaks: np.ndarray, violent: np.ndarray) -> tuple[float, float]:
     """Platt's scaling, with both labels weighted alike. Returns the slope and the centre."""
     from scipy.optimize import minimize
@@ -121,10 +125,10 @@ def _fit_logistic(peaks: np.ndarray, violent: np.ndarray) -> tuple[float, float]
     doubt = 1 / (len(peaks) / 2 + 2)
     targets = np.where(violent, 1 - doubt, doubt)
 
-    def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
-        z = x @ line
-        return weights @ (np.logaddexp(0, z) - targets * z), weights * (expit(z) - targets) @ x
+    def loss(line: np.ndarray) -> float:
+        z = _compress(x @ line)
+        return weights @ (np.logaddexp(0, z) - targets * z)
 
     bounds = [(_LEAST_SLOPE, None), (None, None)]
-    slope, offset = minimize(loss_and_gradient, [1.0, 0.0], jac=True, bounds=bounds).x
+    slope, offset = minimize(loss, [1.0, 0.0], bounds=bounds).x
     return float(slope / deviation), float(mean - offset * deviation / slope)

@@ -34,6 +34,7 @@ from lorentzgnn_hypervd.training.run import History, Run
 from lorentzgnn_hypervd.training.validation import choose_epoch, validate
 
 _STATISTICS_VIDEOS, _STATISTICS_SNIPPETS = 512, 32
+_ENOUGH_BATCHES, _SMALL_BATCHES = 10, 20  # in an epoch; small ones are noisier, so it takes more
 
 
 class Shard(NamedTuple):
@@ -55,11 +56,11 @@ def before_training(trained: HyperVD, seed: int) -> HyperVD:
     return model
 
 
-def _batch_size(samples: int, settings: TrainSettings) -> int:
-    """A model needs some hundreds of steps, and small batches give them at no more cost."""
-    if math.ceil(samples / settings.batch_size) >= settings.min_batches:
-        return settings.batch_size
-    return max(1, samples // settings.min_batches)
+def batch_size_for(samples: int, settings: TrainSettings) -> int:
+    """A model needs hundreds of steps, and small batches give them with no more passes."""
+    if settings.adapt_to_size and math.ceil(samples / settings.batch_size) < _ENOUGH_BATCHES:
+        return min(settings.batch_size, math.ceil(samples / _SMALL_BATCHES))
+    return settings.batch_size
 
 
 class Trainer:
@@ -76,7 +77,7 @@ class Trainer:
         self.samples = whole_crops(train_videos, settings.train.max_snippets)
         least = (settings.train.min_steps - 1) * settings.train.batch_size
         self.passes = least // len(self.samples) + 1  # over the data, in one epoch
-        self.batch_size = _batch_size(self.passes * len(self.samples), settings.train)
+        self.batch_size = batch_size_for(self.passes * len(self.samples), settings.train)
         self.model = initial_model(settings.model, settings.train.seed).to(runtime.device)
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), weight_decay=settings.train.weight_decay, fused=True

@@ -106,20 +106,14 @@ def validate(
 def choose_epoch(
     history: History, settings: TrainSettings, held: Sequence[Video]
 ) -> dict[str, float]:
-    """The chosen row. The choice among the first rows never depends on the later ones."""
+    """The chosen row, which is either the last or the one that was chosen without the last."""
+    violent = sum(video.label == 1 for video in held)
+    few = min(violent, len(held) - violent) < _ENOUGH_VIDEOS
     select = settings.select
     if select == "auto":
-        violent = sum(video.label == 1 for video in held)
-        if min(violent, len(held) - violent) < _ENOUGH_VIDEOS:
-            # The AP of a few videos is often perfect by luck, even before anything is learnt.
-            return max(
-                history,
-                key=lambda r: (
-                    min(r["epoch"], settings.epochs // 2 + 1),
-                    r["val_blend"],
-                    r["epoch"],
-                ),
-            )
-        select = "ap"
+        select = "blend" if few else "ap"
+    if few and settings.adapt_to_size:
+        # A few videos are often ranked well by luck, before anything has been learnt.
+        history = history[settings.epochs // 2 :] or history[-1:]
     measure = "epoch" if select == "last" else f"val_{select}"
     return max(history, key=lambda row: (row[measure], -row["val_loss"]))
