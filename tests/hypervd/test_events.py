@@ -145,7 +145,10 @@ def test_false_alarms_are_counted_on_the_validation_videos_or_on_others(hypervd)
 
     held_normal = read_json(Path("run/run.json"))["validation"][:1]
     assert [alarms_in(held_normal, count) for count in (1, 2)] == [0, 1]
-    assert alarms_in(["v0", "v2", "v4"], 4, "--normal-videos", "data") == 3
+    # Of the data's normal videos, those that were trained on and the test split do not count.
+    assert alarms_in(held_normal, 2, "--normal-videos", "data") == 1
+    Path("other.csv").write_text("video,visual\nv6,data/v6.npy\nv8,data/v8.npy\nv10,data/v10.npy")
+    assert alarms_in(["v6", "v8", "v10"], 4, "--normal-videos", "other.csv") == 3
     assert "cannot show 1 false alarms" in hypervd(*PREDICT, "--false-alarms-per-hour", 1).err
     assert "needs --false-alarms" in hypervd(*PREDICT, "--normal-videos", "data").error()
 

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -244,6 +245,18 @@ def test_a_full_disk_gives_one_line_and_keeps_the_last_epoch(hypervd, monkeypatc
     assert len(Checkpoint.read(Path("new/last.pt")).progress["history"]) == 1
     assert hypervd(*train, "--resume").code == 0
     assert_same_weights(Path("new"), RUN)
+
+
+def test_a_full_disk_under_tensorboards_thread_gives_one_line(hypervd, monkeypatch):
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    def write(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(RecordWriter, "write", write)
+    monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)
+    outcome = hypervd("train", "data", "--out", "new", "--epochs", 2, *TINY, "--tensorboard")
+    assert "new: No space left" in outcome.error()
 
 
 def test_a_full_disk_never_leaves_new_scores_beside_old_events(hypervd, monkeypatch):

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
@@ -32,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(cache, "64")
     logger.handlers = [logging.StreamHandler()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    previous_hook, threading.excepthook = threading.excepthook, _report_thread_error
     go_on = _HOW_TO_GO_ON.get(args.command, "")
     try:
         # Imported only now: torch takes seconds to load, and --help should not.
@@ -45,8 +47,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"hypervd: interrupted{go_on}", file=sys.stderr)
         return 130
+    finally:
+        threading.excepthook = previous_hook
     print("hypervd: error:", *message.splitlines(), file=sys.stderr)
     return 1
+
+
+def _report_thread_error(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread passes a full disk on to the main one, which reports it."""
+    if getattr(failure.exc_value, "errno", None) not in _NO_ROOM:
+        threading.__excepthook__(failure)
 
 
 def build_parser() -> argparse.ArgumentParser:

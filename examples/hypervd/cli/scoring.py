@@ -98,17 +98,26 @@ class Scorer:
             alarms, trained = self.checkpoint.calibration.alarms, self.checkpoint.timing
             stretch = self.timing.snippet_seconds / trained.snippet_seconds
             return dataclasses.replace(alarms, hours=alarms.hours * stretch)
-        normal = [v for v in catalog.videos if v.label in labels and v.split != "test"]
-        catalog = Catalog(catalog.source, [video for video in normal if not video.intervals])
-        if catalog.videos:
-            check_for_model(catalog, self.checkpoint, self.args, problems)
-        else:
-            problems.errors.append(
-                f"{catalog.source}: has no normal videos outside the test split on which to count "
-                "false alarms; give some with --normal-videos"
-            )
+        others = {v for v in catalog.videos if v.label not in labels or v.intervals}
+        catalog = catalog.without(others | set(catalog.split("test")))
+        skip_bad = self.args.skip_bad and not self.args.normal_videos
+        faults = check_for_model(catalog, self.checkpoint, self.args, problems, skip_bad=skip_bad)
         problems.settle()
-        return FalseAlarms.of(score_videos(self.model, catalog.videos, self.runtime))
+        # A model raises too few alarms in the videos that it learnt from.
+        seen = set(self.checkpoint.normal_digests)
+        videos = [v for v in catalog.without(faults).videos if v.crops[0].digest not in seen]
+        if not videos:
+            raise InputError(
+                f"{catalog.source}: has no normal videos on which to count false alarms, "
+                "outside the test split and the model's training; give some with --normal-videos"
+            )
+        if not seen and any(video.split == "train" for video in videos):
+            logger.warning(
+                "warning: false alarms are counted on the train split of %s; if the checkpoint "
+                "learnt from those videos, others will raise more",
+                catalog.source,
+            )
+        return FalseAlarms.of(score_videos(self.model, videos, self.runtime))
 
 
 @contextmanager

@@ -43,10 +43,11 @@ class Checkpoint:
     weights: dict[str, Tensor]
     timing: Timing = Timing()
     progress: dict[str, Any] = field(default_factory=dict)  # what a resumed run needs
-    # Format 1 has none of these. The last two describe the training features.
+    # Format 1 has none of these. All but the first describe the training features.
     calibration: Calibration | None = None
     scales: dict[str, Scale] = field(default_factory=dict)
     crops: int = 0
+    normal_digests: tuple[str, ...] = ()  # of the first crop of each normal video
     is_released: bool = False
 
     def write(self) -> None:
@@ -73,6 +74,7 @@ class Checkpoint:
             "calibration": self.calibration and self.calibration.to_dict(),
             "scales": {name: list(scale) for name, scale in self.scales.items()},
             "crops": self.crops,
+            "normal_digests": self.normal_digests,
         }
 
     @classmethod
@@ -87,7 +89,7 @@ class Checkpoint:
             restorable = path.name == "best.pt" and path.with_name("last.pt").exists()
             cure = "; `hypervd train --resume` restores it from last.pt" if restorable else ""
             raise InputError(f"{path}: {error}{cure}") from None
-        except (AttributeError, KeyError, TypeError):
+        except (AttributeError, KeyError, RuntimeError, TypeError):
             raise InputError(f"{path}: not a HyperVD checkpoint") from None
         return checkpoint
 
@@ -111,6 +113,7 @@ class Checkpoint:
             checkpoint.calibration = Calibration.from_dict(content["calibration"])
             checkpoint.scales = {name: Scale(*scale) for name, scale in content["scales"].items()}
             checkpoint.crops = content["crops"]
+            checkpoint.normal_digests = content["normal_digests"]
         return checkpoint
 
 

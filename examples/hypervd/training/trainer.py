@@ -22,7 +22,7 @@ from tqdm import tqdm
 from lorentzgnn_hypervd.data.loader import Batch, Clip, Sample, load_batches, whole_crops
 from lorentzgnn_hypervd.data.scale import measure_scales
 from lorentzgnn_hypervd.data.video import Video
-from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.errors import InputError, logger
 from lorentzgnn_hypervd.evaluation.scoring import crop_logits
 from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
@@ -232,6 +232,7 @@ class Trainer:
             calibration=calibration,
             scales=self.scales,
             crops=mode(len(video.crops) for video in self.videos),
+            normal_digests=tuple(v.crops[0].digest for v in self.videos if v.label == 0),
         )
 
     def _save(self, last: Checkpoint) -> None:
@@ -271,6 +272,7 @@ class Trainer:
         if self.runtime.is_main:  # the copies may be damaged, or the run died before it wrote them
             if not self.chosen.is_on_disk():
                 self.chosen.write()
+                logger.info("restored %s", self.chosen.path)
             if self.run.readable_history() != self.history:
                 self.run.write_history(self.history)
 
