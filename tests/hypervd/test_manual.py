@@ -53,7 +53,7 @@ def test_the_commands_run(hypervd, data, run, tmp_path, monkeypatch):
 def test_the_python_runs():
     names = {}
     exec(*blocks("python"), names)
-    assert names["logits"].shape == (50,)
+    assert names["logits"].shape == (50,) == names["alarming"].shape
 
 
 def test_the_variants_are_counted_right():
