@@ -6,6 +6,8 @@ from lorentzgnn_hypervd.cli import main
 from lorentzgnn_hypervd.data import synthetic
 from tests.hypervd.helpers import TINY, Outcome, write_easy_videos
 
+collect_ignore = ["format_1"]  # its script imports release 0.1.0
+
 
 @pytest.fixture
 def hypervd(capsys):
