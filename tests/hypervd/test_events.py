@@ -16,7 +16,7 @@ from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.evaluation.scores import find_events
 from lorentzgnn_hypervd.models.calibration import Calibration, FalseAlarms
 from lorentzgnn_hypervd.settings import TrainSettings
-from lorentzgnn_hypervd.training.trainer import batch_size_for
+from lorentzgnn_hypervd.training.trainer import epoch_shape
 from lorentzgnn_hypervd.training.validation import choose_epoch
 from tests.hypervd.helpers import TINY, read_json, read_rows, read_scores, write_easy_videos
 
@@ -38,8 +38,8 @@ def test_the_default_recipe_finds_the_events_in_40_easy_videos(hypervd, tmp_path
 
 def test_only_little_data_gets_smaller_batches():
     # 40 videos, 40 with five crops, UCF-Crime and XD-Violence, less the held-out tenth.
-    sizes = [batch_size_for(samples, TrainSettings()) for samples in (2, 36, 180, 1449, 17_790)]
-    assert sizes == [1, 2, 9, 128, 128]
+    shapes = [epoch_shape(samples, TrainSettings()) for samples in (2, 36, 180, 1449, 17_790)]
+    assert shapes == [(80, 8), (4, 8), (1, 9), (1, 128), (1, 128)]
 
 
 def test_a_few_videos_cannot_choose_an_early_epoch_by_luck():

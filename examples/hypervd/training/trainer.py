@@ -35,6 +35,7 @@ from lorentzgnn_hypervd.training.validation import choose_epoch, validate
 
 _STATISTICS_VIDEOS, _STATISTICS_SNIPPETS = 512, 32
 _ENOUGH_BATCHES, _SMALL_BATCHES = 10, 20  # in an epoch; small ones are noisier, so it takes more
+_LEAST_BATCH_SIZE = 8
 
 
 class Shard(NamedTuple):
@@ -56,11 +57,16 @@ def before_training(trained: HyperVD, seed: int) -> HyperVD:
     return model
 
 
-def batch_size_for(samples: int, settings: TrainSettings) -> int:
-    """A model needs hundreds of steps, and small batches give them with no more passes."""
-    if settings.adapt_to_size and math.ceil(samples / settings.batch_size) < _ENOUGH_BATCHES:
-        return min(settings.batch_size, math.ceil(samples / _SMALL_BATCHES))
-    return settings.batch_size
+def epoch_shape(samples: int, settings: TrainSettings) -> tuple[int, int]:
+    """The passes over the data in one epoch, and the size of a batch."""
+    passes = (settings.min_steps - 1) * settings.batch_size // samples + 1
+    steps = math.ceil(passes * samples / settings.batch_size)
+    if steps >= _ENOUGH_BATCHES or not settings.adapt_to_size:
+        return passes, settings.batch_size
+    # A model needs hundreds of steps. Small batches give them cheaply; tiny ones are too noisy.
+    size = max(_LEAST_BATCH_SIZE, math.ceil(passes * samples / _SMALL_BATCHES))
+    size = min(size, settings.batch_size)
+    return max(passes, round(_SMALL_BATCHES * size / samples)), size
 
 
 class Trainer:
@@ -75,9 +81,7 @@ class Trainer:
         self.run, self.settings, self.runtime = run, settings, runtime
         self.videos, self.held_videos = train_videos, held_videos
         self.samples = whole_crops(train_videos, settings.train.max_snippets)
-        least = (settings.train.min_steps - 1) * settings.train.batch_size
-        self.passes = least // len(self.samples) + 1  # over the data, in one epoch
-        self.batch_size = batch_size_for(self.passes * len(self.samples), settings.train)
+        self.passes, self.batch_size = epoch_shape(len(self.samples), settings.train)
         self.model = initial_model(settings.model, settings.train.seed).to(runtime.device)
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), weight_decay=settings.train.weight_decay, fused=True
