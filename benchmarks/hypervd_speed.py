@@ -18,6 +18,7 @@ from hypervd_dense import dense_logits, dense_loss, pad
 from timing import Work, keep_freed_memory, median_ms, working_device
 from torch import Tensor
 
+from lorentzgnn.io import read_table
 from lorentzgnn.ops import linear
 from lorentzgnn_hypervd import HyperVD, mil_loss
 from lorentzgnn_hypervd.data.catalog import Catalog
@@ -25,7 +26,6 @@ from lorentzgnn_hypervd.data.checks import inspect_features
 from lorentzgnn_hypervd.data.loader import Batch, Clip, PackedSamples, sample_length, whole_crops
 from lorentzgnn_hypervd.errors import Problems
 from lorentzgnn_hypervd.evaluation.scoring import BATCH_ROWS, group_by_rows
-from lorentzgnn_hypervd.io.tables import read_table
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import Timing, TrainSettings
 

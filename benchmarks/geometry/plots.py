@@ -8,8 +8,8 @@ from statistics import mean
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from lorentzgnn.io import write_atomically
 from lorentzgnn.viz import plot_disk
-from lorentzgnn_hypervd.io.files import write_atomically
 
 from .comparison import half_interval
 from .embedding import DistortionLearner

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import mean
 
-from lorentzgnn_hypervd.io.files import write_atomically
+from lorentzgnn.io import write_atomically
 
 from .cells import Cell, full_plan
 from .comparison import Champion, duels, half_interval

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lorentzgnn.io import PARTIAL_SUFFIX
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.io.files import PARTIAL_SUFFIX
 
 _LOCK_NAME = ".lock"
 

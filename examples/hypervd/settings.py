@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from lorentzgnn.io import read_json, read_text
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.fields import Checked, setting
-from lorentzgnn_hypervd.io.files import read_json, read_text
 
 _TINY = 1e-6
 

@@ -20,7 +20,14 @@ NORMAL, VIOLENT = "synthetic.train__#000_label_A", "synthetic.train__#001_label_
 def predict(hypervd, run, tmp_path):
     def scores_of(source, *options):
         outcome = hypervd(
-            "predict", source, "--checkpoint", run, "--out", tmp_path / "out", *options
+            "predict",
+            source,
+            "--checkpoint",
+            run,
+            "--out",
+            tmp_path / "out",
+            "--overwrite",
+            *options,
         )
         assert outcome.code == 0, outcome.err
         return read_scores(tmp_path / "out")
@@ -91,7 +98,7 @@ def test_crops_are_averaged_and_joined_by_name(predict, run, tmp_path):
             path.parent.mkdir(parents=True, exist_ok=True)
             np.save(path, audio if part == "vggish" else visual[part])
         logits = torch.stack([model(crop, audio, torch.tensor([0, length])) for crop in visual])
-        expected[name] = logits.detach().double().sigmoid().mean(dim=0)
+        expected[name] = model.scores(logits)
     scores = predict(tmp_path / "two")  # the names carry no labels
     for name in expected:
         np.testing.assert_allclose(scores[name], expected[name], rtol=1e-3)

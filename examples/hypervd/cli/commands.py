@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from lorentzgnn.io import write_table
 from lorentzgnn_hypervd.cli.inputs import (
     asked_settings,
     asked_timing,
@@ -20,7 +21,6 @@ from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.checks import check_splits, require_measurable
 from lorentzgnn_hypervd.errors import InputError, Problems, logger
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile, write_events, write_scores
-from lorentzgnn_hypervd.io.tables import write_table
 from lorentzgnn_hypervd.outputs import (
     require_absent,
     require_folder,

@@ -14,9 +14,9 @@ import torch
 import xxhash
 from torch import Tensor
 
+from lorentzgnn.io import write_atomically
 from lorentzgnn_hypervd.data.scale import Scale
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.io.files import write_atomically
 from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.settings import ModelSettings, Timing
 

@@ -8,13 +8,19 @@ from typing import Any
 
 from torch import nn
 
+from lorentzgnn.io import (
+    parse_count,
+    read_json,
+    read_table,
+    write_atomically,
+    write_json,
+    write_table,
+)
 from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.errors import InputError, Problems, logger
 from lorentzgnn_hypervd.evaluation.metrics import METRIC_NAMES
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile
 from lorentzgnn_hypervd.evaluation.scoring import score_videos
-from lorentzgnn_hypervd.io.files import read_json, write_atomically, write_json
-from lorentzgnn_hypervd.io.tables import parse_count, read_table, write_table
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.outputs import require_absent, sole_writer, write_together
 from lorentzgnn_hypervd.reporting import paper, plots

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from lorentzgnn.io import write_atomically
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.evaluation.metrics import Frames
 from lorentzgnn_hypervd.evaluation.scores import Scores
-from lorentzgnn_hypervd.io.files import write_atomically
 from lorentzgnn_hypervd.training.run import History
 
 BLUE, RED = "#2166ac", "#d6604d"

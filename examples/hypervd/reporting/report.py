@@ -9,10 +9,10 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
+from lorentzgnn.io import read_json, write_atomically
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.evaluation.metrics import METRIC_NAMES, Frames, ap_per_class
 from lorentzgnn_hypervd.evaluation.scores import Scores
-from lorentzgnn_hypervd.io.files import read_json, write_atomically
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.reporting import plots
 from lorentzgnn_hypervd.reporting.embeddings import SnippetSample

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from lorentzgnn.io import PARTIAL_SUFFIX
 from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.fingerprint import features_digest, listing_digest
 from lorentzgnn_hypervd.errors import InputError, logger
-from lorentzgnn_hypervd.io.files import PARTIAL_SUFFIX
 from lorentzgnn_hypervd.outputs import require_unused, sole_writer
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import Settings

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from lorentzgnn.io import read_json, write_json
 from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.checks import has_ground_truth
 from lorentzgnn_hypervd.data.fingerprint import features_digest, intervals_digest, timing_digest
@@ -12,7 +13,6 @@ from lorentzgnn_hypervd.errors import InputError, Problems
 from lorentzgnn_hypervd.evaluation.metrics import Frames
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile, Scores, write_scores
 from lorentzgnn_hypervd.evaluation.scoring import score_videos
-from lorentzgnn_hypervd.io.files import read_json, write_json
 from lorentzgnn_hypervd.models.checkpoint import checksum
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime

@@ -10,9 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from lorentzgnn.io import parse_number, read_json, read_table, write_json, write_table
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.io.files import read_json, write_json
-from lorentzgnn_hypervd.io.tables import parse_number, read_table, write_table
 from lorentzgnn_hypervd.settings import Settings, read_settings
 
 FORMAT_VERSION = 2

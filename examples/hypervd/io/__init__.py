@@ -1,1 +1,0 @@
-"""Text files and tables, read as people save them and written atomically."""
