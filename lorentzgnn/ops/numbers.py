@@ -29,7 +29,7 @@ def as_int(name: str, value: Any) -> int:
     value = _unwrapped(name, value)
     if not isinstance(value, numbers.Real) or value % 1 != 0:
         raise ValueError(f"'{name}' must be a whole number, not {value!r}")
-    return math.trunc(value)
+    return int(math.trunc(value))
 
 
 def as_size(name: str, value: Any) -> int:
