@@ -64,9 +64,14 @@ def has_memory(x: Tensor) -> bool:
 
 def as_array(x: Tensor) -> np.ndarray:
     """The values of ``x``, under ``torch.func`` too, where ``vmap`` adds a dimension to them."""
-    with _DisableFuncTorch():
-        x = torch.func.debug_unwrap(x).detach()
-        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+    if in_functorch():
+        with _DisableFuncTorch():
+            return _plain_array(torch.func.debug_unwrap(x))
+    return _plain_array(x)
+
+
+def _plain_array(x: Tensor) -> np.ndarray:
+    return (x.detach().float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
 def has_hooks(module: torch.nn.Module) -> bool:

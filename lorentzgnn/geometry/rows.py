@@ -59,18 +59,23 @@ def _series(q: Row, coefficients: Sequence[float]) -> Row:
     return result
 
 
+def _far(z: Row, function: str) -> Row:
+    """A function of z > 0.1, for which a kernel has a shorter form."""
+    return getattr(z, function if isinstance(z, torch.Tensor) else f"far_{function}")()
+
+
 def sinhc(q: Row) -> Row:
     """sinh(z) / z as a smooth function of q = z²."""
     small = q < _SERIES_BELOW
     z = torch.where(small, 1.0, q).sqrt()
-    return torch.where(small, _series(torch.where(small, q, 0.0), _SINHC), z.sinh() / z)
+    return torch.where(small, _series(torch.where(small, q, 0.0), _SINHC), _far(z, "sinh") / z)
 
 
 def asinhc(q: Row) -> Row:
     """asinh(z) / z as a smooth function of q = z²."""
     small = q < _SERIES_BELOW
     z = torch.where(small, 1.0, q).sqrt()
-    return torch.where(small, _series(torch.where(small, q, 0.0), _ASINHC), z.asinh() / z)
+    return torch.where(small, _series(torch.where(small, q, 0.0), _ASINHC), _far(z, "asinh") / z)
 
 
 def cap_norm(v: Row, limit: Row) -> Row:

@@ -13,6 +13,7 @@ from .base import LOOSELY, Manifold, sample_of
 from .curvature import MAX_C, MIN_C
 
 _EPS = 2.0**-23  # float32 points may have been converted to float64
+_OTHER_FROM = 0.01  # curvatures that differ by less count as the same
 
 
 class Hyperbolic(Manifold):
@@ -66,23 +67,33 @@ class Lorentz(Hyperbolic):
         return x if self._fixed_c == 1 else super().features(x)
 
     def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
-        # Far out, all curvatures round to the same coordinates, so add the innermost row.
-        times = rows[:, 0]
-        if not times[innermost := times.argmin()] > 0:
-            innermost = np.where(times > 0, times, np.inf).argmin()
-        sample = np.concatenate([rows[innermost, None], sample_of(rows)], dtype=np.float64)
-        squares = np.einsum("ij,ij->i", sample[:, 1:], sample[:, 1:]).tolist()
-        points = [(t, q) for t, q in zip(sample[:, 0].tolist(), squares, strict=True) if t or q]
-        if not points:
-            return None
-        # A point that was made under an earlier value of a learnt c is as good as a new one.
-        low, high = (1 / MAX_C, 1 / MIN_C) if self.is_learnt else (1 / self._fixed_c,) * 2
-        if not self.is_learnt and (other := _other_curvature(points, self._fixed_c)):
-            return f"they have c={other:.3g}. Carry them over with ChangeManifold"
+        points, c = _times_and_squares(sample_of(rows)), self._fixed_c
+        if self.is_learnt:  # a point made under an earlier c is as good as a new one
+            low, high = 1 / MAX_C, 1 / MIN_C
+        else:
+            low = high = 1 / c
+            if not (points and 16 * _EPS * points[0][0] * points[0][0] <= _OTHER_FROM / c):
+                # So far out all curvatures round alike, but the innermost row may tell them apart.
+                times = rows[:, 0]
+                innermost = np.where(times > 0, times, np.inf).argmin()
+                points = _times_and_squares(rows[innermost, None]) + points
+            if points and (other := _other_curvature(points, c)):
+                return f"they have c={other:.3g}. Carry them over with ChangeManifold"
         for t, q in points:
             if t < (1 - LOOSELY) * math.sqrt(low + q) or t > (1 + LOOSELY) * math.sqrt(high + q):
                 return "their first coordinate is not the time that the others imply"
         return None
+
+
+def _squared_norms(rows: np.ndarray) -> list[float]:
+    rows = rows.astype(np.float64)
+    return (rows[:, None] @ rows[..., None]).ravel().tolist()
+
+
+def _times_and_squares(rows: np.ndarray) -> list[tuple[float, float]]:
+    """Each row's time, and the squared norm of its space part; but not of rows of zeros."""
+    pairs = zip(rows[:, 0].tolist(), _squared_norms(rows[:, 1:]), strict=True)
+    return [pair for pair in pairs if pair != (0, 0)]
 
 
 def _other_curvature(points: list[tuple[float, float]], c: float) -> float | None:
@@ -92,7 +103,7 @@ def _other_curvature(points: list[tuple[float, float]], c: float) -> float | Non
     """
     time, square = points[0]
     gap = time * time - square
-    if not (gap > 0 and abs(gap - 1 / c) > max(0.01 / c, 16 * _EPS * time * time)):
+    if not (gap > 0 and abs(gap - 1 / c) > max(_OTHER_FROM / c, 16 * _EPS * time * time)):
         return None
     fit = all(abs(t * t - q - gap) <= 8 * _EPS * t * t for t, q in points)
     return 1 / gap if fit and len(set(points)) > 1 else None
@@ -114,12 +125,11 @@ class Poincare(Hyperbolic):
     is_bounded = True
 
     def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
-        sample = sample_of(rows).astype(np.float64)
         c = self.c.item() if self.is_learnt else self._fixed_c
         # Our maps stop 8 eps short of the rim, where rows of unit length lie. Half precision
         # rounds points beyond it.
         limit = 1 + LOOSELY if dtype.itemsize < 4 else 1 - torch.finfo(dtype).eps
-        if not any(c * q >= limit for q in np.einsum("ij,ij->i", sample, sample).tolist()):
+        if not any(c * q >= limit for q in _squared_norms(sample_of(rows))):
             return None
         moved = ". A learnt c moves the rim, so store points on Lorentz, or as tangent vectors"
         return f"they lie on or beyond the ball's rim{moved if self.is_learnt else ''}"

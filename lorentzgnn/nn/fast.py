@@ -22,9 +22,10 @@ class FastLinear(Linear):
         """Map ``[..., in_channels]`` to ``[..., out_channels]``."""
         if x.size(-1) != self.in_channels:
             raise ValueError(f"Expected {self.in_channels} features, but got {x.size(-1)}")
-        if x.dtype == torch.float32 != self.weight.dtype:  # manifolds never give half precision
-            x = x.to(self.weight.dtype)
-        return linear(x, self.weight, self.bias)
+        weight = self.weight
+        if x.dtype == torch.float32 != weight.dtype:  # manifolds never give half precision
+            x = x.to(weight.dtype)
+        return linear(x, weight, self.bias)
 
 
 class FastDropout(torch.nn.Module):

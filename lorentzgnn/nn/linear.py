@@ -167,13 +167,14 @@ class HyperLinear(_Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map points to points."""
-        check_points(self, self.manifold, x, self.in_channels)
-        z = self._affine(self.manifold.features(x))
+        manifold = self.manifold
+        check_points(self, manifold, x, self.in_channels)
+        z = self._affine(manifold.features(x))
         if self.heads is not None:
             z = z.unflatten(-1, (self.heads, z.size(-1) // self.heads))
         if self.gate is None:
-            return self.manifold.from_space(z)
-        return self.manifold.map_rows(_GATES[self.gate], z, self.log_scale)
+            return manifold.from_space(z)
+        return manifold.map_rows(_GATES[self.gate], z, self.log_scale)
 
 
 class TangentLinear(_Linear):

@@ -34,7 +34,7 @@ def as_int(name: str, value: Any) -> int:
 
 def as_size(name: str, value: Any) -> int:
     """Like :func:`as_int`, and at least 0."""
-    value = as_int(name, value)
+    value = value if type(value) is int else as_int(name, value)
     if value < 0:
         raise ValueError(f"'{name}' must be at least 0, not {value}")
     return value

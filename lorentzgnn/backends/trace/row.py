@@ -236,19 +236,31 @@ class TracedRow:
         out = (1.0 / (1.0 + (-self).exp())).detach()
         return out._from((self, lambda g: g * out * (1.0 - out)))
 
-    def sinh(self) -> TracedRow:
+    def far_sinh(self) -> TracedRow:
+        """:meth:`sinh` for sizes above 0.001, which need no series."""
         e = self.double().exp()
         rising, falling = 0.5 * e, 0.5 / e
-        out = self._near_zero(rising - falling, (0.0, 1 / 6, 0.0))
+        out = (rising - falling).type_as(self).detach()
         return out._from((self, lambda g: g * (rising + falling).type_as(self)))
+
+    def sinh(self) -> TracedRow:
+        far = self.far_sinh()
+        return self._near_zero(far, (0.0, 1 / 6, 0.0))._from(*far.parents)
+
+    def far_asinh(self) -> TracedRow:
+        """:meth:`asinh` for arguments above 0.001 whose square is finite."""
+        z = self.double()
+        root = (1.0 + z * z).sqrt()
+        out = (z + root).log().type_as(self).detach()
+        return out._from((self, lambda g: g / root.type_as(self)))
 
     def asinh(self) -> TracedRow:
         z = self.double()
         sign = (z < 0.0)._where(-1.0, 1.0)
         size = sign * z
         is_huge = size > _SQUARE_OVERFLOWS
-        root = is_huge._where(size, (1.0 + z * z).sqrt())
-        far = is_huge._where(size, size + root).log() + is_huge._where(math.log(2), 0.0)
+        far = is_huge._where(size.log() + math.log(2), size.far_asinh())
+        root = is_huge._where(size, (1.0 + size * size).sqrt())
         out = self._near_zero(sign * far, (0.0, -1 / 6, 0.0))
         return out._from((self, lambda g: g / root.type_as(self)))
 
