@@ -106,7 +106,7 @@ def _both_passes(function: Callable[..., torch.Tensor], *args: Any) -> None:
 
 
 def _every_kind_of_kernel(width: int) -> None:
-    """What the layers' usual steps leave out: hubs, large graphs, half precision, HyperVD."""
+    """What the layers' usual steps leave out: hubs, large graphs, half precision, segments."""
     m, ptr = Lorentz(), torch.tensor([0, 100, 300])
     x = torch.ones(300, width + 1, requires_grad=True)
     star = torch.stack([torch.arange(40_000) % 2, torch.zeros(40_000, dtype=torch.long)])
@@ -122,11 +122,13 @@ def _every_kind_of_kernel(width: int) -> None:
         _both_passes(m.from_space, x.to(half))
     m.edge_dist(x, x, few), m.cdist(x, x)
     _both_passes(lambda: TemporalGraph(ptr, bandwidth=weight[0]) @ x.double())
-    features = torch.ones(300, 1024), torch.ones(300, 128)
-    _both_passes(lambda: mil_loss(HyperVD()(*features, ptr), ptr, torch.ones(2)))
+    _both_passes(SimilarityGraph(x, ptr, m).__matmul__, x.double())
+    _both_passes(mil_loss, x[:, 0], ptr, torch.ones(2))
 
 
 def _every_formula(width: int) -> None:
+    features, ptr = (torch.ones(300, 1024), torch.ones(300, 128)), torch.tensor([0, 100, 300])
+    _both_passes(HyperVD(), *features, ptr)
     for _, step, *_ in steps(200, width, videos=0):
         step()
     for m in (Lorentz(), Lorentz(learnable=True), Poincare(learnable=True), Euclidean()):

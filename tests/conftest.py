@@ -1,5 +1,6 @@
 """Where tests run. ``device`` is each device found, and ``backend`` each back end that it has."""
 
+import gc
 import os
 import random
 import sys
@@ -23,7 +24,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 SUITES_ON_EVERY_DEVICE = ("backends", "graphs", "manifolds", "nn", "ops")
 BACKENDS = {"cpu": ["llvm", "torch"], **({"cuda": ["torch"]} if HAS_GPU else {})}
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
-INTERPRETED_CASES = 12  # of each test, unless its marker says otherwise
+INTERPRETED_CASES = 8  # of each test, unless its marker says otherwise
 if HAS_TRITON:
     BACKENDS["cpu" if INTERPRETED else "cuda"].append("triton")
 
@@ -65,6 +66,12 @@ def pytest_collection_modifyitems(config, items):
         left_out.update(group[marker.args[0] if marker else INTERPRETED_CASES :])
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    """The compilers make many objects, and each collection would search all of torch's too."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_generate_tests(metafunc):

@@ -37,10 +37,11 @@ def test_launches_are_counted_for_every_layer_and_stay_few():
         assert 0 < counts[name][0] <= most[0] and 0 < counts[name][1] <= most[1], name
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90", "sm_120", "gfx942"])
-def test_every_kind_of_kernel_compiles_with_no_spill_and_no_atomic(target):
-    (row,), output = table("registers.py", "--quick", "--targets", target)
-    assert row[0] == target and 0 < int(row[3]) <= 255 and row[4] == "0"
+@pytest.mark.parametrize("targets", ["sm_75 sm_80 sm_90", "sm_120 gfx942"])
+def test_every_kind_of_kernel_compiles_with_no_spill_and_no_atomic(targets):
+    rows, output = table("registers.py", "--quick", "--targets", *targets.split())
+    assert [row[0] for row in rows] == targets.split()
+    assert all(0 < int(row[3]) <= 255 and row[4] == "0" for row in rows)
     printed = {"rows", "spmm", "along_edges", "messages", "messages_of_hubs"}
     printed |= {f"message_gradients_by_{side}" for side in ("source", "target")}
     by_hand = {"_all_pairs", "_bounds", "_close_rows", "_refresh", "_scan", "_top"}

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.hypervd_dense import dense_logits, dense_loss, pad
 from lorentzgnn import use_backend
+from lorentzgnn.nn import without_spaces
 from lorentzgnn_hypervd import HyperVD, InputError, mil_loss
 from lorentzgnn_hypervd.models.inputs import changes_over_time, continues
 from lorentzgnn_hypervd.reporting.paper import TABLES
@@ -186,7 +187,7 @@ def test_a_step_on_triton_equals_that_on_torch(changes, pool, compiled, backend,
 def test_each_constant_changes_the_logits(change):
     batch = packed([30], 12, 4)
     model, changed = HyperVD(**SMALL).eval(), HyperVD(**SMALL, **change).eval()
-    changed.load_state_dict(model.state_dict(), strict=False)
+    changed.load_state_dict(without_spaces(model.state_dict()), strict=False)
     assert (model(*batch) - changed(*batch)).abs().max() > 1e-4
 
 
