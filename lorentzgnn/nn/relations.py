@@ -51,7 +51,9 @@ class MergesRelations:
         if not traced:
             out = call(*args, **kwargs)
             return _Sum(out, 1, self.manifold) if _as_sum else out
-        if self.manifold.is_flat or kwargs.get("return_attention_weights"):
+        # A subclass's own forward may give something other than points.
+        gives_points = self.forward.__module__.startswith(f"{__package__}.")  # type: ignore[attr-defined]
+        if self.manifold.is_flat or not gives_points or kwargs.get("return_attention_weights"):
             return call(*args, **kwargs)
         merged = call(*args, _as_sum=True, **kwargs)
         return merged if _as_sum else mean_point(merged)  # unpickling traces a graph once more

@@ -130,6 +130,16 @@ def test_a_hetero_model_can_be_pickled():
     assert_close(pickle.loads(pickle.dumps(hetero))(x, RELATIONS), expected)
 
 
+def test_to_hetero_leaves_what_a_subclass_gives_alone():
+    class Ones(nn.HyperAgg):
+        def forward(self, x, edge_index):
+            return torch.ones_like(super().forward(x, edge_index))
+
+    model = Relational("hyper", Lorentz())
+    model.conv, model.renormalize = Ones(Lorentz()), torch.nn.Identity()
+    assert (to_hetero(model, METADATA)(typed_features(), RELATIONS)["paper"] == 2).all()
+
+
 def test_to_hetero_refuses_what_gives_no_point():
     with pytest.raises(ValueError, match="aggr='max' of points"):
         to_hetero(model_of(Lorentz()), METADATA, "max")(typed_features(), RELATIONS)
