@@ -74,6 +74,10 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports leaks at exit
+
+
 def pytest_generate_tests(metafunc):
     marker, names = metafunc.definition.get_closest_marker, metafunc.fixturenames
     devices = ["cpu"] if marker("cpu_only") else list(BACKENDS)
