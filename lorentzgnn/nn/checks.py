@@ -28,6 +28,15 @@ def _may_look(layer: Callable, x: Tensor) -> bool:
     return True
 
 
+def _rows_to_judge(layer: Callable, x: Tensor) -> np.ndarray | None:
+    """The values of ``x`` as ``[rows, width]``, if it has any and they may be read now."""
+    if not _may_look(layer, x) or not x.numel():
+        return None
+    values = as_array(x)
+    # vmap's dimension may lie anywhere.
+    return values.reshape(-1, x.shape[-1]) if values.shape == x.shape else None
+
+
 def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int = -1) -> None:
     """Refuse what is not a set of points of this width. Values are judged on a few rows."""
     name = layer.__name__ if type(layer) is FunctionType else type(layer).__name__
@@ -42,23 +51,19 @@ def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int =
             f"{manifold.ambient_dim(channels)} coordinates, but got {width}. {_CURE}; "
             "give in_channels as a pair if sources and targets differ in width"
         )
-    if manifold.is_flat or not _may_look(layer, x) or not x.numel():
+    if manifold.is_flat or (rows := _rows_to_judge(layer, x)) is None:
         return
-    values = as_array(x)
-    if values.shape != x.shape:  # vmap's dimension may lie anywhere
-        return
-    if cause := manifold.why_not_points(values.reshape(-1, width), x.dtype):
+    if cause := manifold.why_not_points(rows, x.dtype):
         raise ValueError(f"{name} got rows that are not points on {manifold}: {cause}. {_CURE}")
 
 
 def check_sums(layer: Callable, total: Tensor, cure: str) -> None:
     """Refuse what is no weighted sum of hyperbolic lifts: it would normalise to the far edge."""
-    if not _may_look(layer, total) or not total.numel():
+    if (rows := _rows_to_judge(layer, total)) is None:
         return
-    if (values := as_array(total)).shape == total.shape:
-        rows = sample_of(values.reshape(-1, total.size(-1))).astype(np.float64)
-        if (np.linalg.norm(rows[:, 1:], axis=1) > (1 + LOOSELY) * rows[:, 0]).any():
-            raise ValueError(f"{type(layer).__name__}'s rows aggregate to no point: {cure}")
+    sample = sample_of(rows).astype(np.float64)
+    if (np.linalg.norm(sample[:, 1:], axis=1) > (1 + LOOSELY) * sample[:, 0]).any():
+        raise ValueError(f"{type(layer).__name__}'s rows aggregate to no point: {cure}")
 
 
 def check_channels(name: str, channels: int, lazy: bool = False) -> None:

@@ -136,15 +136,16 @@ class HyperAttentionConv(HyperAgg):
         if self.explain:
             felt = self.explain_message(attention.factor, graph.num_targets)
         rooted, lifts, alpha = attention_weights(manifold, graph, attention, felt)
-        explained = self._explained(graph, rooted, alpha.to(dtype))
+        is_read = return_attention_weights or self._message_forward_hooks
+        edges, shares = self._explained(graph, rooted, alpha.to(dtype)) if is_read else (None, None)
         if self.is_fused:
             total = spmm(rooted, lifts, alpha)
         else:
-            self._alpha: Tensor | None = explained[1]  # where AttentionExplainer's hook looks
+            self._alpha: Tensor | None = shares  # where AttentionExplainer's hook looks
             total = self._unfused(graph, lifts, alpha, dtype)
             self._alpha = None
         out = merge_heads(manifold, total, dtype)
-        return (out, explained) if return_attention_weights else out
+        return (out, (edges, shares)) if return_attention_weights else out
 
     def _edge_bias(self, graph: Graph, edge_attr: Tensor | None) -> Tensor | None:
         """What the edges' features add to their scores."""
