@@ -4,19 +4,19 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from unittest.mock import patch
 
-from lorentzgnn.backends.llvm.compiler import Compiled
+from lorentzgnn.backends.llvm.launch import Compiled
 
 
 @contextmanager
 def record_launches():
-    found, run_compiled = [], Compiled.__call__
+    found, run_compiled = [], Compiled.stage
 
     def on_llvm(kernel, *args):
         found.append(("llvm", None))
-        run_compiled(kernel, *args)
+        return run_compiled(kernel, *args)
 
     with ExitStack() as stack:
-        stack.enter_context(patch.object(Compiled, "__call__", on_llvm))
+        stack.enter_context(patch.object(Compiled, "stage", on_llvm))
         if find_spec("triton"):
             from triton.runtime.jit import KernelInterface
 

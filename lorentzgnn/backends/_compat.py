@@ -17,6 +17,7 @@ from torch._C import (
     _TorchDispatchModeKey,
 )
 from torch.autograd import forward_ad
+from torch.nn.modules.module import _has_any_global_hook
 from torch.utils._pytree import tree_leaves
 
 __all__ = ["tree_leaves"]
@@ -74,9 +75,16 @@ def _plain_array(x: Tensor) -> np.ndarray:
     return (x.detach().float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
-def has_hooks(module: torch.nn.Module) -> bool:
-    """True if something would notice that ``module`` was not called."""
-    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+def can_bypass(module: torch.nn.Module, kind: type) -> bool:
+    """True if ``module`` is just of this kind, and nothing would notice that it was not called."""
+    return type(module) is kind and not (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or "forward" in module.__dict__
+        or _has_any_global_hook()
+    )
 
 
 def edit_count(x: Tensor) -> int | None:

@@ -9,7 +9,7 @@ from abc import abstractmethod
 import torch
 
 from .base import Geometry
-from .rows import Row, asinhc, at_least, dot, head, prepend, sinhc, tail
+from .rows import Row, asinhc, at_least, dot, head, prepend, rescaled, sinhc, tail
 
 # In units of R. Squared coordinates overflow float32 at 44; float64 keeps room for their products.
 MAX_RADIUS, MAX_RADIUS_DOUBLE = 42.0, 170.0
@@ -48,7 +48,7 @@ class HyperbolicGeometry(Geometry):
         # 1 - |s/t|² is rounding noise below float64's last bit, which limits a centroid to radius
         # 18.
         gap = at_least(1.0 - dot(s, s) / (time * time), 2.0**-52)
-        return self.from_space(s * (self.R / (time * gap.sqrt())))
+        return self.from_space(rescaled(s, self.R / (time * gap.sqrt())))
 
     def dual(self, y: Row) -> Row:
         s = self.space(y)
@@ -81,14 +81,14 @@ class HyperbolicGeometry(Geometry):
         q, most = self.c * dot(v, v), limit * limit
         over = q > most
         shrink = torch.where(over, limit / torch.where(over, q, 1.0).sqrt(), 1.0)
-        return v * (shrink * sinhc(torch.where(over, most, q)))
+        return rescaled(v, shrink * sinhc(torch.where(over, most, q)))
 
     def from_euclidean(self, v: Row) -> Row:
         return self.from_space(self._exp0(v, self.max_radius))
 
     def to_euclidean(self, x: Row) -> Row:
         s = self.space(x)
-        return s * asinhc(self.c * dot(s, s))
+        return rescaled(s, asinhc(self.c * dot(s, s)))
 
     def _carry_in(self, s: Row, v: Row) -> Row:
         """The frame coordinates of the vector at s whose space part is v."""

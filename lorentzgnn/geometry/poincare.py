@@ -1,7 +1,7 @@
 """The Poincaré ball of radius 1/√c, as row formulas."""
 
 from .hyperbolic import HyperbolicGeometry
-from .rows import Row, at_least, cap_norm, dot
+from .rows import Row, at_least, cap_norm, dot, rescaled
 
 
 class PoincareGeometry(HyperbolicGeometry):
@@ -12,12 +12,12 @@ class PoincareGeometry(HyperbolicGeometry):
         return 2.0 / self._inside(1.0 - self.c * dot(x, x))
 
     def space(self, x: Row) -> Row:
-        return x * self._stretch(x)
+        return rescaled(x, self._stretch(x))
 
     def from_space(self, s: Row) -> Row:
         # Far out, t is |s| to the last bit. Overstating it a little keeps the point off the rim.
         t = self.time(s)
-        return s * (self.R / at_least(self.R + t, t * (1 + 4 * self.eps)))
+        return rescaled(s, self.R / at_least(self.R + t, t * (1 + 4 * self.eps)))
 
     def sqchord(self, x: Row, y: Row) -> Row:
         gap = y - x

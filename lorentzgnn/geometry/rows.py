@@ -16,7 +16,14 @@ _ASINHC = [(-1) ** n * math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(8
 
 def dot(a: Row, b: Row) -> Row:
     """The Euclidean product of two rows, as a column."""
+    if a is b and not isinstance(a, torch.Tensor):
+        return a.squared_norm()
     return (a * b).sum(-1, keepdim=True)
+
+
+def rescaled(v: Row, factor: Row) -> Row:
+    """``v`` times a column. A kernel then has the result's norm from that of v, with no sum."""
+    return v * factor if isinstance(v, torch.Tensor) else v.rescaled(factor)
 
 
 def head(x: Row) -> Row:
@@ -82,10 +89,10 @@ def cap_norm(v: Row, limit: Row) -> Row:
     """``v``, shortened to ``limit`` where it is longer."""
     q = dot(v, v)
     over = q > limit * limit
-    return v * torch.where(over, limit / torch.where(over, q, 1.0).sqrt(), 1.0)
+    return rescaled(v, torch.where(over, limit / torch.where(over, q, 1.0).sqrt(), 1.0))
 
 
 def with_norm(v: Row, norm: Row) -> Row:
     """``v`` rescaled to ``norm``. A zero row has no direction: it stays zero, and can learn."""
     q = dot(v, v)
-    return v * (norm / torch.where(q < 1e-24, 1.0, q).sqrt())
+    return rescaled(v, norm / torch.where(q < 1e-24, 1.0, q).sqrt())

@@ -11,10 +11,11 @@ from torch import Tensor
 from ..geometry import Geometry
 from ..geometry.rows import Row
 from ..ops.checks import require_weights
+from ..ops.linear import linear_rows
 from ..ops.numbers import as_size
 from ..ops.pairwise import arcs, conformal, edge_distance, scaled_cdist
 from ..ops.rowwise import rowwise, working_dtype
-from ..ops.space import in_geometry
+from ..ops.space import in_geometry, on_first
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
 from .state import check_space, write_space
@@ -120,6 +121,22 @@ class Manifold(geoopt.Manifold):
         dtype = dtype or working_dtype(*args)
         bound = self.geometry, dtype == torch.float64, formula, self.curvature()
         return rowwise(in_geometry, *bound, *args, dtype=dtype, cancels=cancels)
+
+    def map_product(
+        self,
+        formula: str | Callable[..., Row],
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        *args: Any,
+        heads: int | None = None,
+    ) -> Tensor:
+        """:meth:`map_rows` of ``F.linear(x, weight, bias)`` and ``args``, in one pass over memory.
+
+        With ``heads``, each row of the product is cut into so many.
+        """
+        bound = self.geometry, working_dtype(x, *args) == torch.float64, formula, self.curvature()
+        return linear_rows(on_first, x, weight, bias, *bound, *args, heads=heads)
 
     def _verb(self, name: str, *rows: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         self._check_widths(name, *rows)

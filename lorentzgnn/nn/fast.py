@@ -43,9 +43,14 @@ class FastDropout(torch.nn.Module):
             raise ValueError(f"'dropout' must be between 0 and 1, not {p}")
         self.p, self.negative_slope = p, negative_slope
 
+    @property
+    def is_idle(self) -> bool:
+        """True while it leaves its input as it is."""
+        return self.negative_slope == 1 and not (self.training and self.p)
+
     def forward(self, x: Tensor) -> Tensor:
         """Drop elements while training, and scale up the rest."""
-        if self.negative_slope == 1 and not (self.training and self.p):
+        if self.is_idle:
             return x
         if x.layout == torch.strided:
             return dropout(x, self.p, self.training, self.negative_slope)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.resolver import activation_resolver
 
+from ..backends._compat import can_bypass
 from ..geometry import Geometry
 from ..geometry.rows import Row, head, tail, with_norm
 from ..manifolds import Manifold
+from ..ops.linear import in_heads
 from ..ops.numbers import plain_numbers
 from ..ops.rowwise import working_dtype
 from .base import ManifoldModule, in_dtype_of
@@ -77,10 +79,17 @@ class _Linear(ManifoldModule):
         """The width of the input; -1 until a lazy layer has seen some."""
         return max(self.linear.in_channels - self._extra_inputs, -1)
 
-    def _affine(self, h: Tensor) -> Tensor:
-        return self.linear(
-            self.dropout(h if self.act is None else self.act(in_dtype_of(self.act, h)))
-        )
+    def _activated(self, h: Tensor) -> Tensor:
+        dropout = self.dropout
+        h = h if self.act is None else self.act(in_dtype_of(self.act, h))
+        return h if can_bypass(dropout, FastDropout) and dropout.is_idle else dropout(h)
+
+    def _mapped(self, formula: Any, h: Tensor, *args: Any, heads: int | None = None) -> Tensor:
+        """A geometry's ``formula`` of the affine map of ``h``, which is cut into ``heads``."""
+        manifold, linear, h = self.manifold, self.linear, self._activated(h)
+        if can_bypass(linear, _NearIdentity) and h.dtype == (weight := linear.weight).dtype:
+            return manifold.map_product(formula, h, weight, linear.bias, *args, heads=heads)
+        return manifold.map_rows(formula, in_heads(linear(h), heads), *args)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, {self.manifold})"
@@ -169,12 +178,8 @@ class HyperLinear(_Linear):
         """Map points to points."""
         manifold = self.manifold
         check_points(self, manifold, x, self.in_channels)
-        z = self._affine(manifold.features(x))
-        if self.heads is not None:
-            z = z.unflatten(-1, (self.heads, z.size(-1) // self.heads))
-        if self.gate is None:
-            return manifold.from_space(z)
-        return manifold.map_rows(_GATES[self.gate], z, self.log_scale)
+        gate = ("from_space",) if self.gate is None else (_GATES[self.gate], self.log_scale)
+        return self._mapped(gate[0], manifold.features(x), *gate[1:], heads=self.heads)
 
 
 class TangentLinear(_Linear):
@@ -208,5 +213,8 @@ class TangentLinear(_Linear):
     def forward(self, x: Tensor, tangent: bool = False) -> Tensor:
         """Map points to points or, with ``tangent``, to the vectors that lead to them."""
         check_points(self, self.manifold, x, self.in_channels)
-        v = self._affine(self.manifold.to_euclidean(x))
-        return v.to(working_dtype(v)) if tangent else self.manifold.from_euclidean(v)
+        v = self.manifold.to_euclidean(x)
+        if not tangent:
+            return self._mapped("from_euclidean", v)
+        v = self.linear(self._activated(v))
+        return v.to(working_dtype(v))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..geometry import Geometry
-from ..geometry.rows import Row, cap_norm, dot
+from ..geometry.rows import Row, cap_norm, dot, rescaled
 from ..manifolds import Manifold, resolve_manifold
 from ..ops.numbers import plain_numbers
 from .base import ManifoldModule, in_dtype_of
@@ -32,7 +32,7 @@ def _from_compressed(geometry: Geometry, v: Row) -> Row:
     is_long = q > _KEPT**2
     norm = torch.where(is_long, q, _KEPT**2).sqrt()
     radius = _LIMIT - room / (1.0 + (norm - (_KEPT - 1.0)).log() / room)
-    return geometry.from_euclidean(v * torch.where(is_long, radius / norm, 1.0))
+    return geometry.from_euclidean(rescaled(v, torch.where(is_long, radius / norm, 1.0)))
 
 
 _BY_NAME = {"auto": _from_compressed, "clip": _from_clipped}

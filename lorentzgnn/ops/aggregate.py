@@ -6,43 +6,42 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..backends.dispatch import Backend
+from ..backends.dispatch import Backend, choose
 from ..backends.reference import Groups
 from ..backends.trace import Exchange, Rule
-from ..geometry import Geometry
 from ..geometry.rows import Row
 from .checks import OutOfRange, all_below, require
+from .compiled import run
 from .graph import Graph
+from .mean import MeanCall, WeightedMean
 from .messages import fusing_backend, pass_messages
 from .numbers import as_size
 from .precision import lift_for_sum
 from .rowwise import working_dtype
 from .space import GeometryFormula, Space, in_geometry
 from .sparse import check_device, spmm
+from .totals import group_totals
 
 Mean = tuple[GeometryFormula, GeometryFormula]  # what is summed, and what is made of the sum
 CENTROID: Mean = "lift", "normalize"
 
 
 @dataclass(frozen=True)
-class _WeightedMean(Rule):
-    geometry: type[Geometry]
-    double: bool
-    lift: GeometryFormula
-    normalize: GeometryFormula
-    then: GeometryFormula | None
+class _Averaging(Rule):
+    mean: WeightedMean
 
     def sent(self, c: Row, *source: Row) -> list[Row]:
-        return [in_geometry(self.geometry, True, self.lift, c, *source)]
+        return [self.mean.sent(c, *source)]
 
     def message(self, c: Row, received: list[Row], sent: list[Row], edge: list[Row]) -> Row:
         return sent[0] if edge[0] is None else sent[0] * edge[0]
 
     def finish(self, c: Row, total: Row, received: list[Row]) -> Row:
-        mean = in_geometry(self.geometry, self.double, self.normalize, c, total)
-        if self.then is None:
-            return mean
-        return in_geometry(self.geometry, self.double, self.then, c, mean, *received)
+        return self.mean.finish(c, total, *received)
+
+
+def _rule(*fields: Any) -> Rule:
+    return _Averaging(WeightedMean(*fields))
 
 
 def aggregate(
@@ -77,6 +76,15 @@ def aggregate(
         edges = (None if weight is None else weight.unsqueeze(1),)
         given = Exchange(space.curvature(), (source,), own, roots, edges, root is source)
         return _fused(backend, space, graph, given, mean, *then[:1])
+    if backend := choose("sparse_rows", source, weight, root, space.log_c, *then[1:]):
+        check_device(graph, source)
+        c, is_centroid = space.curvature(), mean is CENTROID
+        fields = space.geometry, dtype == torch.float64, *mean, then[0] if then else None
+        cancels, is_lifted = is_centroid and not space.is_flat, fresh and space.time_dims > 0
+        learnt, fixed = (c, None) if isinstance(c, Tensor) else (None, c)
+        settings = fields, root is source, cancels, is_lifted and is_centroid, fixed
+        own = (roots[0] if roots else None), *then[1:]
+        return run(MeanCall, backend, graph, settings, source, weight, learnt, *own)
     if mean is CENTROID:
         lifts = lift_for_sum(space, source, *roots, fresh=fresh)
     else:
@@ -98,14 +106,12 @@ def pool(space: Space, x: Tensor, index: Tensor, size: int | None, dim: int) -> 
         size = int(index.max()) + 1 if index.numel() else 0
     size = as_size("size", size)
     rows = x.movedim(dim, 0) if x.dim() > 2 else x
+    require(all_below(index, size), f"A group is out of range: there are {size}", OutOfRange)
+    groups = Groups(index.to(torch.int32, copy=True), size)  # the backward pass reads it too
     if x.device == index.device and (backend := fusing_backend(space, rows)):
-        require(all_below(index, size), f"A group is out of range: there are {size}", OutOfRange)
-        groups = Groups(index.to(torch.int32, copy=True), size)  # the backward pass reads it too
         given = Exchange(space.curvature(), (rows,), edges=(None,))
         return _fused(backend, space, groups, given, CENTROID).movedim(0, dim)
-    h = space.map_rows("lift", rows, dtype=torch.float64)
-    places = index.long().view(-1, *[1] * (h.dim() - 1)).expand_as(h)
-    total = h.new_zeros(size, *h.shape[1:]).scatter_add_(0, places, h)
+    total = group_totals(groups, in_geometry, space.geometry, True, "lift", space.curvature(), rows)
     out = space.map_rows("normalize", total, dtype=working_dtype(x), cancels=True)
     return out.movedim(0, dim) if x.dim() > 2 else out
 
@@ -120,4 +126,4 @@ def _fused(
 ) -> Tensor:
     dtype = working_dtype(*given.sources, *given.targets[:1])
     fields = space.geometry, dtype == torch.float64, *mean, then
-    return pass_messages(backend, graph, given, dtype, _WeightedMean, *fields)
+    return pass_messages(backend, graph, given, dtype, _rule, *fields)

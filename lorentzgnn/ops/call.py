@@ -16,6 +16,7 @@ class Call:
     """One use of a primitive: its back end, its graph if it has one, and its settings."""
 
     keeps_output = False
+    is_compiled = False  # its two passes then run on different instances
 
     def __init__(self, backend: Backend, graph: Any = None, *settings: Any) -> None:
         self.backend, self.graph, self.settings = backend, graph, settings

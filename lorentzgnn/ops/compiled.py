@@ -54,7 +54,9 @@ class _Recipe(NamedTuple):
     def call(self, numbers: Sequence[float], graph: Any) -> Call:
         remaining = iter(numbers)
         settings = [float(next(remaining)) if s is float else s for s in self.settings]
-        return self.make(load(self.backend), graph, *settings)
+        call = self.make(load(self.backend), graph, *settings)
+        call.is_compiled = True
+        return call
 
     def graph(self, indices: Sequence[Tensor], sizes: Sequence[int], real: bool = True) -> Any:
         if self.kind_of_graph is Graph and real:
@@ -122,7 +124,11 @@ def _backward(
         call = recipe.call(numbers, recipe.graph(indices, sizes))
         grads = call.backward([*call.kept(inputs, wanted), *results], wanted, grad)
     pairs = compress(zip(grads, inputs, strict=True), wanted)
-    return [g.sum_to_size(x.shape).to(x.dtype).contiguous() for g, x in pairs]
+    # A call may have added one gradient into another, of the same tensor.
+    return [
+        x.new_zeros(x.shape) if g is None else g.sum_to_size(x.shape).to(x.dtype).contiguous()
+        for g, x in pairs
+    ]
 
 
 def _allocate_gradients(name: str, numbers: Any, indices: Any, sizes: Any, *rest: Any) -> Any:

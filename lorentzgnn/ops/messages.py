@@ -1,6 +1,6 @@
 """Message passing by a rule of row formulas, on a back end that fuses all its steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -26,7 +26,7 @@ def pass_messages(
     graph: Any,
     given: Exchange,
     dtype: torch.dtype,
-    rule: type[Rule],
+    rule: Callable[..., Rule],
     *fields: Any,
 ) -> Tensor:
     """Run ``rule(*fields)`` over a graph, groups or lists."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..backends.dispatch import choose
+from ..backends.dispatch import Backend, choose
 from .space import Space
 
 # LLVM's kernels add in float64, so only the rounding of their input and output counts. That moves a
@@ -17,16 +17,15 @@ def lift_for_sum(space: Space, *points: Tensor, fresh: bool = False, sums: int =
     ``fresh`` points come straight from a manifold's map, so their time needs no recomputing.
     The errors of several ``sums`` in a row add up.
     """
-    if choose("float32_sums", *points):
+    if backend := choose("float32_sums", *points):
         lifts = [x if fresh and space.time_dims else space.map_rows("lift", x) for x in points]
-        if space.is_flat or all(_is_near(space, h, sums) for h in lifts):
+        if space.is_flat or all(is_near(backend, h, space.curvature(), sums) for h in lifts):
             return lifts
     return [space.map_rows("lift", x, dtype=torch.float64) for x in points]
 
 
-def _is_near(space: Space, h: Tensor, sums: int) -> bool:
-    if not h.numel():
-        return True
-    greatest_time, c = float(h.detach().numpy()[..., 0].max()), space.curvature()
+def is_near(backend: Backend, lifts: Tensor, c: Tensor | float, sums: int = 1) -> bool:
+    """Whether so many ``sums`` in a row of these lifts may be stored in float32."""
+    greatest_time = backend.greatest_head(lifts)
     cosh_squared = (c if isinstance(c, float) else c.item()) * greatest_time * greatest_time
     return sums * cosh_squared <= _FLOAT32_UP_TO_COSH**2

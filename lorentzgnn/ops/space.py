@@ -30,6 +30,13 @@ class Space(Protocol):
     ) -> Tensor: ...
 
 
+def on_first(
+    first: Row, kind: type[Geometry], double: bool, formula: GeometryFormula, c: Row, *args: Any
+) -> Row:
+    """:func:`in_geometry`, for an op that makes the ``first`` rows itself."""
+    return in_geometry(kind, double, formula, c, first, *args)
+
+
 def in_geometry(
     kind: type[Geometry], double: bool, formula: GeometryFormula, c: Row, *args: Any
 ) -> Row:

@@ -8,34 +8,41 @@ from torch import Tensor
 
 from .dropout import dropout
 from .language import FLOATS, MAX_WIDTH
-from .matmul import beats_blas, linear, square_matmul, weight_gradient
+from .launch import run
+from .linear import beats_blas, linear_gradient_stages, linear_stages, takes_linear
+from .matmul import square_matmul
 from .memory import empty
 from .pairwise import scaled_cdist, scaled_edge_distance
-from .rows import ALWAYS_DOUBLE, row_kernel
+from .rows import ALWAYS_DOUBLE, RowKernel
 from .scan import decaying_sum
-from .search import close_pairs
-from .sparse import peaks, sddmm, spmm
+from .search import close_pairs, greatest_head
+from .sort import sort_groups
+from .sparse import peaks, sddmm, spmm, spmm_stage
 
 __all__ = [
     "ALWAYS_DOUBLE",
     "MAX_WIDTH",
+    "RowKernel",
     "close_pairs",
     "decaying_sum",
     "dropout",
     "empty",
-    "linear",
+    "greatest_head",
+    "linear_gradient_stages",
+    "linear_stages",
     "peaks",
-    "row_kernel",
+    "run",
     "scaled_cdist",
     "scaled_edge_distance",
     "sddmm",
+    "sort_groups",
     "spmm",
+    "spmm_stage",
     "square_matmul",
-    "weight_gradient",
 ]
 
 NAME = "llvm"
-OPAQUE = ("sparse",)
+OPAQUE = ("rows", "sparse", "linear", "linear_rows", "sparse_rows", "group_sums", "scan")
 ROW_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 _SUM_DTYPES = (torch.float32, torch.float64)
 
@@ -47,6 +54,11 @@ def obstacle(device: torch.device) -> str | None:
 
 def _takes_sparse(x: Tensor, *_: Tensor | None) -> bool:
     return x.dtype in _SUM_DTYPES and 0 < math.prod(x.shape[1:]) <= 2 * MAX_WIDTH
+
+
+def _takes_points(x: Tensor, *others: Tensor | None) -> bool:
+    fits = x.dim() == 2 and x.dtype in _SUM_DTYPES and 0 < x.size(1) < MAX_WIDTH
+    return fits and all(other is None or other.dtype in _SUM_DTYPES for other in others)
 
 
 def _takes_square(x: Tensor, adj: Tensor) -> bool:
@@ -65,6 +77,9 @@ TAKES: dict[str, Callable[..., bool]] = {
     "sparse": _takes_sparse,
     "peaks": _takes_sparse,
     "linear": beats_blas,
+    "linear_rows": takes_linear,
+    "sparse_rows": _takes_points,
+    "group_sums": _takes_points,
     "square_matmul": _takes_square,
     "dropout": lambda x, *_: x.dtype in ROW_DTYPES and FLOATS <= x.numel() < 2**31,
     "cdist": lambda *_: True,

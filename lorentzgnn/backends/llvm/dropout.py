@@ -1,12 +1,11 @@
 """LeakyReLU and dropout in one pass."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
-from .compiler import Compiled
+from .compiler import made_once
 from .language import FLOATS, I32, Kernel
+from .launch import Compiled
 from .memory import empty
 
 
@@ -18,7 +17,7 @@ def dropout(x: Tensor, sign: Tensor | None, key: int, p: float, slope: float) ->
     return out
 
 
-@cache
+@made_once
 def _dropout(dtype: torch.dtype) -> Compiled:
     """out = x, times one of two factors by the sign of ``sign``, or times 0 where it is dropped.
 

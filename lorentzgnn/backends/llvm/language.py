@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
 from llvmlite import ir
 
-from .compiler import ENTRY, HEADER, Compiled
+from .compiler import load, new_name
+from .launch import I64, KERNEL, POINTER, Compiled
+from .target import TARGET
 
 F32, F64 = ir.FloatType(), ir.DoubleType()
-I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-POINTER = ir.PointerType()
+I16, I32 = ir.IntType(16), ir.IntType(32)
 STORED_AS = {
     torch.float32: F32,
     torch.float64: F64,
@@ -21,10 +22,9 @@ STORED_AS = {
     torch.int32: I32,
     torch.int64: I64,
 }
-LANES = 8  # doubles in the widest register; LLVM splits them where registers are narrower
-FLOATS = 2 * LANES
+LANES, FLOATS, REGISTERS = TARGET.lanes, 2 * TARGET.lanes, TARGET.registers
 CACHE_LINE = 64
-MAX_WIDTH = 2048  # kernels are unrolled along a row; past this, compiling costs more than it saves
+MAX_WIDTH = 2048  # some kernels are unrolled along a row, and take longer to compile
 
 
 def _shaped(element: ir.Type, lanes: int | None) -> ir.Type:
@@ -122,21 +122,19 @@ class Value:
     def splat(self, lanes: int) -> Value:
         return self.kernel.constant(0, self.element, lanes).replace(0, self).shuffle([0] * lanes)
 
+    def first(self, lanes: int) -> Value:
+        return self if lanes == self.lanes else self.shuffle(range(lanes))
+
     def widen(self, lanes: int) -> Value:
         """Append zeros up to ``lanes``."""
         assert self.lanes is not None
+        if lanes == self.lanes:
+            return self
         return self.shuffle([min(lane, self.lanes) for lane in range(lanes)])
 
     def intrinsic(self, name: str) -> Value:
         suffix = (f"v{self.lanes}" if self.lanes else "") + self.element.intrinsic_name
         return self.wrap(self.kernel.call(f"llvm.{name}.{suffix}", self.ir.type, self.ir))
-
-
-def pack(scalars: Sequence[Value]) -> Value:
-    vector = scalars[0].kernel.constant(0, scalars[0].element, len(scalars))
-    for lane, scalar in enumerate(scalars):
-        vector = vector.replace(lane, scalar)
-    return vector
 
 
 def total(values: Sequence[Value]) -> Value:
@@ -154,6 +152,13 @@ def sum_lanes(vectors: Sequence[Value]) -> Value:
         pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
         vectors = [a.shuffle(even, b) + a.shuffle(odd, b) for a, b in pairs]
     return vectors[0]
+
+
+def sum_of_lanes(vector: Value) -> Value:
+    """The sum of a vector whose size is a power of two."""
+    while half := (vector.lanes or 1) // 2:
+        vector = vector.first(half) + vector.shuffle(range(half, 2 * half))
+    return vector[0]
 
 
 def chunks(width: int, lanes: int = LANES) -> list[tuple[int, int]]:
@@ -175,6 +180,8 @@ class Array:
         self.element = STORED_AS[dtype]
 
     def __add__(self, offset: Value | int) -> Array:
+        if isinstance(offset, int) and not offset:
+            return self
         index = offset.ir if isinstance(offset, Value) else I64(offset)
         address = self.kernel.emit.gep(self.address, [index], source_etype=self.element)
         return Array(self.kernel, address, self.dtype)
@@ -198,9 +205,14 @@ class Array:
 
     __getitem__, __setitem__ = load, store
 
-    def prefetch(self, count: int) -> None:
-        """Ask for the next ``count`` numbers ahead of their use."""
-        for offset in sorted({*range(0, count, CACHE_LINE // self.dtype.itemsize), count - 1}):
+    def is_given(self) -> Value:
+        """False for an argument that was ``None``."""
+        return Value(self.kernel, self.kernel.emit.ptrtoint(self.address, I64)).differs(0)
+
+    def prefetch(self, count: int, whole: bool = True) -> None:
+        """Ask for the next ``count`` numbers early; unless ``whole``, a later call gets the end."""
+        starts = range(0, count, CACHE_LINE // self.dtype.itemsize)
+        for offset in sorted({*starts, count - 1}) if whole else starts:
             address = (self + offset).address
             self.kernel.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
@@ -229,15 +241,16 @@ class Kernel:
 
     def __init__(self) -> None:
         self._module = ir.Module()
-        self._function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), [POINTER]), ENTRY)
+        self._function = ir.Function(self._module, KERNEL, new_name())
+        self._function.attributes.add("nounwind")
         self.emit = ir.IRBuilder(self._function.append_basic_block())
         self._signature = ""
         self._dtypes: dict[int, torch.dtype] = {}
         self._block = Array(self, self._function.args[0], torch.int64)
-        self.count = self._block[1]
+        self.start, self.stop, self.task = (Value(self, x) for x in self._function.args[1:])
 
     def _argument(self, code: str, kind: ir.Type) -> Any:
-        slot = self._block + (len(HEADER) + len(self._signature))
+        slot = self._block + len(self._signature)
         self._signature += code
         return self.emit.load(slot.address, typ=kind)
 
@@ -245,12 +258,12 @@ class Kernel:
         self._dtypes[len(self._signature)] = dtype
         return Array(self, self._argument("Q", POINTER), dtype)
 
-    def scratch(self, count: int) -> Array:
-        """Room for ``count`` float32 numbers, on each thread's stack."""
+    def scratch(self, count: int, element: ir.Type = F32) -> Array:
+        """Room for ``count`` numbers, on each thread's stack."""
         with self.emit.goto_entry_block():
-            address = self.emit.alloca(F32, count)
+            address = self.emit.alloca(element, count)
         address.align, address.type = CACHE_LINE, POINTER
-        return Array(self, address, torch.float32)
+        return Array(self, address, torch.float32 if element == F32 else torch.float64)
 
     def integer(self) -> Value:
         return Value(self, self._argument("q", I64))
@@ -273,44 +286,39 @@ class Kernel:
         return self.emit.call(self._module.globals[name], args)
 
     @contextmanager
-    def _while(self, condition: Callable[[], Value]) -> Iterator[None]:
-        test, body, after = (self._function.append_basic_block() for _ in range(3))
-        self.emit.branch(test)
-        self.emit.position_at_end(test)
-        self.emit.cbranch(condition().ir, body, after)
-        self.emit.position_at_end(body)
-        yield
-        self.emit.branch(test)
-        self.emit.position_at_end(after)
-
-    @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         with self.emit.if_then(condition.ir):
             yield
 
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
-        index = Variable(self.count.like(start))
-        with self._while(lambda: index.get() < stop):
-            current = index.get()
-            yield current
-            index.set(current + step)
+        emit, start = self.emit, self.start.like(start)
+        before, (test, body, after) = emit.block, (emit.append_basic_block() for _ in range(3))
+        emit.branch(test)
+        emit.position_at_end(test)
+        index = emit.phi(I64)
+        index.add_incoming(start.ir, before)
+        emit.cbranch((Value(self, index) < stop).ir, body, after)
+        emit.position_at_end(body)
+        yield Value(self, index)
+        index.add_incoming((Value(self, index) + step).ir, emit.block)
+        emit.branch(test)
+        emit.position_at_end(after)
 
-    @contextmanager
-    def rows(self, step: int = 1) -> Iterator[Value]:
-        """The parallel loop. Threads claim tasks as they go, which evens out skewed degrees."""
-        task, start = self._block[2], Variable(self.count)
+    def rows(self, step: int = 1) -> AbstractContextManager[Value]:
+        """The loop over the rows that this thread has been given."""
+        return self.loop(self.start, self.stop, step)
 
-        def claim() -> Value:
-            claimed = self.emit.atomic_rmw("add", self._block.address, task.ir, "monotonic")
-            start.set(Value(self, claimed))
-            return start.get() < self.count
-
-        with self._while(claim):
-            stop = (start.get() + task).minimum(self.count)
-            with self.loop(start.get(), stop, step) as row:
-                yield row
+    def along(
+        self, width: int, lanes: int = FLOATS, unrolled: int = 4
+    ) -> Iterator[tuple[Value | int, int]]:
+        """Like :func:`chunks`; but of more than ``unrolled`` whole ones, one stands for a loop."""
+        looped = width // lanes * lanes if width // lanes > unrolled else 0
+        if looped:
+            with self.loop(0, looped, lanes) as at:
+                yield at, lanes
+        yield from ((looped + at, n) for at, n in chunks(width - looped, lanes))
 
     def compile(self) -> Compiled:
         self.emit.ret_void()
-        return Compiled(self._module, self._signature, self._dtypes)
+        return Compiled(load(self._module, self._function.name), self._signature, self._dtypes)

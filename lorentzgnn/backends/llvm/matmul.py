@@ -1,61 +1,59 @@
 """Matrix products of a tall matrix and a narrow one, a tile of registers at a time."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import torch
 from torch import Tensor
 
-from .compiler import Compiled
-from .language import F32, F64, FLOATS, MAX_WIDTH, Array, Kernel, Value, Variable, chunks
+from .compiler import made_once
+from .language import (
+    F32,
+    F64,
+    FLOATS,
+    LANES,
+    REGISTERS,
+    Array,
+    Kernel,
+    Value,
+    Variable,
+    chunks,
+    sum_of_lanes,
+)
+from .launch import TILE, Compiled, Stage, tasks_for
 from .memory import empty
 
-Piece = tuple[int, int]
-
 SQUARE_ROWS = 6
-UNIT_ROWS = 96  # of the tall matrix, which stay in cache while the narrow one passes over them
-_ACCUMULATORS = 25  # of 32 registers
-
-# torch sends float32 products to MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses
-# it, but compiles and keeps a kernel for every new number of rows, which graph batches always have.
-_HAS_WIDE_REGISTERS = torch.backends.cpu.get_cpu_capability() == "AVX512"
-_KERNEL_FROM = 1 << 21  # multiplications; below this, setting up costs more than it saves
-_MAX_WEIGHTS = 1 << 20  # beyond this they leave the cache, and need a BLAS's blocking
+_ACCUMULATORS = REGISTERS * 3 // 4
+_ACROSS = _ACCUMULATORS // SQUARE_ROWS  # registers across a tile
+_PANEL = _ACROSS * FLOATS
+_PREFETCH_UP_TO = 300  # numbers in a row; the processor follows longer ones by itself
 
 
-def beats_blas(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
-    return (
-        _HAS_WIDE_REGISTERS
-        and x.numel() * weight.size(0) >= _KERNEL_FROM
-        and x.dtype == weight.dtype == torch.float32
-        and x.shape[-1:] == weight.shape[1:]
-        and x.numel() >= 4 * UNIT_ROWS * x.size(-1)
-        and weight.numel() <= _MAX_WEIGHTS
-        and max(weight.shape) <= MAX_WIDTH
-        and not torch.is_autocast_enabled("cpu")
-    )
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, adds: bool) -> Stage:
+    """Writes ``x @ weight.T + bias`` to ``out``, or ``adds`` it. Both are contiguous."""
+    width, depth = weight.shape
+    size = -(-width // _PANEL) * _PANEL * (depth + 1)
+    packed, blocks = empty((size + depth + 1,), x), -(-width // FLOATS)
+    layout = width, depth, *weight.stride(), 0 if bias is None else bias.stride(0), size
+    _pack()(blocks, 2 * depth * FLOATS, weight, bias, packed, *layout)
+    return _affine(depth, width, adds).stage(_cost(depth, width), x, packed, out)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    (width, depth), out = weight.shape, empty((*x.shape[:-1], weight.size(0)), x)
-    packed, rows = weight.new_zeros(depth + 1, _padded_width(width)), x.numel() // depth
-    layout = width, depth, *weight.stride(), packed.size(1)
-    _copy_transposed()(-(-depth // FLOATS), width * FLOATS, weight, packed, *layout)
-    if bias is not None:
-        packed[depth, :width] = bias
-    kernel = _affine(depth, width)
-    kernel(-(-rows // UNIT_ROWS), 4 * weight.numel(), x.contiguous(), packed, out, rows)
-    return out
+def outer_sums(grad: Tensor, x: Tensor, of_weight: Tensor, of_bias: Tensor) -> Stage:
+    """Writes ``grad.T @ x`` and the sum of ``grad``'s rows. Each task sums its own share."""
+    height, width = of_weight.shape
+    cost, kernel = _cost(height, width), _outer_sums(height, width)
+    tasks = tasks_for(x.numel() // width, cost, 4 * height * width)
+    results = of_weight, of_bias
+    sums = results if tasks == 1 else [empty((tasks, *out.shape), x) for out in results]
+    stage = kernel.stage(cost, grad, x, sums[0].zero_(), sums[1].zero_())
 
+    def add_up() -> None:
+        for partial, out in zip(sums, results, strict=True):
+            torch.sum(partial, 0, out=out)
 
-def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
-    """``grad.T @ x``. Each thread sums its own share of the rows."""
-    (rows, height), width = grad.shape, x.size(1)
-    parts = torch.get_num_threads()
-    span, sums = -(-rows // parts), x.new_zeros(parts, height, _padded_width(width))
-    kernel = _outer_sums(height, width)
-    kernel(parts, span * height * width // 32, grad.contiguous(), x.contiguous(), sums, rows, span)
-    return sums[..., :width].sum(0)
+    stage.tasks, stage.finish = tasks, add_up if tasks > 1 else None
+    return stage
 
 
 def square_matmul(adj: Tensor, x: Tensor, backward: bool) -> Tensor:
@@ -68,17 +66,18 @@ def square_matmul(adj: Tensor, x: Tensor, backward: bool) -> Tensor:
     return out
 
 
-def _groups(pieces: list[Piece], most: int) -> list[list[Piece]]:
-    """Split a row's registers evenly into groups of at most ``most``."""
-    size = -(-len(pieces) // -(-len(pieces) // most))
-    return [pieces[first : first + size] for first in range(0, len(pieces), size)]
+def _cost(depth: int, width: int) -> int:
+    return depth + width + depth * width // 32
 
 
-def _tile_shapes(width: int) -> list[tuple[list[Piece], int]]:
-    """Each group of a float32 row's registers, and how many such rows the accumulators hold."""
-    pieces = chunks(width, FLOATS)
-    groups = _groups(pieces, 5 if len(pieces) == 5 else 4)
-    return [(group, min(_ACCUMULATORS // len(group), 12)) for group in groups]
+def _odd_one(width: int) -> int:
+    """1 if the last column would have a register to itself, as with a time: it goes apart."""
+    return int(width > FLOATS and width % FLOATS == 1)
+
+
+def _height(across: int) -> int:
+    """How many rows of so many registers the accumulators hold."""
+    return next(rows for rows in (12, 8, 6) if rows * across <= _ACCUMULATORS)
 
 
 def _tile(
@@ -95,142 +94,162 @@ def _tile(
         for r, accumulators in enumerate(sums):
             factor = left(r, k).splat(FLOATS)
             for accumulator, register in zip(accumulators, registers, strict=True):
-                accumulator.add(register * factor.shuffle(range(register.lanes or 1)))
+                accumulator.add(register * factor.first(register.lanes or 1))
     return [[accumulator.get() for accumulator in row] for row in sums]
 
 
-def _padded_width(width: int) -> int:
-    """An odd number of whole registers, so that a column's entries spread over the cache."""
-    return (-(-width // FLOATS) | 1) * FLOATS
-
-
-@cache
-def _copy_transposed() -> Compiled:
-    """out[k, j] = w[j, k], for any strides. A unit of work is one cache line of k."""
+@made_once
+def _pack() -> Compiled:
+    """The weights as ``[panels, depth + 1, _PANEL]``, with the bias last; then their last row."""
     kernel = Kernel()
-    w, out = kernel.array(torch.float32), kernel.array(torch.float32)
-    width, depth, j_stride, k_stride, out_stride = (kernel.integer() for _ in range(5))
-    with kernel.rows() as line, kernel.loop(0, width) as j:
-        for offset in range(FLOATS):
-            k = (line * FLOATS + offset).minimum(depth - 1)
-            out[k * out_stride + j] = w[j * j_stride + k * k_stride]
+    w, bias, out = (kernel.array(torch.float32) for _ in range(3))
+    width, depth, j_stride, k_stride, bias_stride, size = (kernel.integer() for _ in range(6))
+    zero = kernel.constant(0, F32)
+    with kernel.rows() as block, kernel.loop(block * FLOATS, block * FLOATS + FLOATS) as j:
+        column = out + j / _PANEL * _PANEL * (depth + 1) + (j & (_PANEL - 1))
+        row, exists = w + j.minimum(width - 1) * j_stride, j < width
+        with kernel.loop(0, depth) as k:
+            column[k * _PANEL] = exists.select(row[k * k_stride], zero)
+        column[depth * _PANEL] = zero
+        with kernel.when(exists & bias.is_given()):
+            column[depth * _PANEL] = bias[j * bias_stride]
+        with kernel.when(j.equals(width - 1)), kernel.loop(0, depth + 1) as k:
+            out[size + k] = column[k * _PANEL]
     return kernel.compile()
 
 
-@cache
-def _affine(depth: int, width: int) -> Compiled:
-    """out = x @ w[:-1] + w[-1]. ``w`` has the padded width, and ``x`` at least UNIT_ROWS rows."""
+@made_once
+def _affine(depth: int, width: int, adds: bool) -> Compiled:
     kernel = Kernel()
     x, w, out = (kernel.array(torch.float32) for _ in range(3))
-    count, stride = kernel.integer(), _padded_width(width)
 
-    def sweep(top: Value, group: list[Piece], height: int) -> None:
+    def write(target: Array, at: int, value: Value) -> None:
+        target[at] = value + target.load(at, value.lanes) if adds else value
+
+    def sweep(first: Value, stop: Value, left: Value | int, across: int, height: int) -> None:
+        pieces, panel = chunks(across, FLOATS), w + left * (depth + 1)
+
         def right(k: Value | int) -> list[Value]:
-            return [(w + k * stride).load(at, FLOATS) for at, _ in group]
+            return [(panel + k * _PANEL).load(at, FLOATS) for at, _ in pieces]
 
-        with kernel.loop(top, (top + UNIT_ROWS).minimum(count), height) as row:
-            row = row.minimum(count - height)  # the last tile overlaps, and writes the same again
-            source, target = x + row * depth, out + row * width
+        with kernel.loop(first, stop, height) as row:
+            source, target = x + row * depth, out + row * width + left
+            if depth <= _PREFETCH_UP_TO and height > 1:
+                coming = source + 2 * height * depth
+                with kernel.loop(0, height * depth, 32) as at:
+                    (coming + at).prefetch(32, whole=False)
             tile = _tile(
                 kernel, [right(depth)] * height, depth, lambda r, k: (source + k)[r * depth], right
             )
             for r, sums in enumerate(tile):
-                for value, (at, lanes) in zip(sums, group, strict=True):
-                    target[r * width + at] = value.shuffle(range(lanes))
+                for value, (at, lanes) in zip(sums, pieces, strict=True):
+                    write(target, r * width + at, value.first(lanes))
 
-    with kernel.rows() as unit:
-        for group, height in _tile_shapes(width):
-            sweep(unit * UNIT_ROWS, group, height)
+    with kernel.rows(TILE) as first:
+        stop = (first + TILE).minimum(kernel.stop)
+        for left, across in kernel.along(width - _odd_one(width), _PANEL, 1):
+            height = _height(-(-across // FLOATS))
+            rest = first + (stop - first) / height * height
+            sweep(first, rest, left, across, height)
+            sweep(rest, stop, left, across, 1)
+        if _odd_one(width):
+            last = w + -(-width // _PANEL) * _PANEL * (depth + 1)
+            with kernel.loop(first, stop) as row:
+                source, total = x + row * depth, Variable(kernel.constant(0, F32, FLOATS))
+                for at, lanes in kernel.along(depth, FLOATS, 8):
+                    total.add((source.load(at, lanes) * last.load(at, lanes)).widen(FLOATS))
+                write(out + row * width, width - 1, sum_of_lanes(total.get()) + last[depth])
     return kernel.compile()
 
 
-@cache
+@made_once
 def _outer_sums(height: int, width: int) -> Compiled:
-    """out[part] += g.T @ x over that part's ``span`` rows; ``out`` has the padded width."""
+    """sums[task] += g.T @ x, and of_rows[task] += the sum of g's rows."""
     kernel = Kernel()
-    g, x, out = (kernel.array(torch.float32) for _ in range(3))
-    count, span = kernel.integer(), kernel.integer()
-    stride = _padded_width(width)
-    panel = kernel.scratch(UNIT_ROWS * 5 * FLOATS)
+    g, x, sums, of_rows = (kernel.array(torch.float32) for _ in range(4))
+    sums, of_rows = sums + kernel.task * (height * width), of_rows + kernel.task * height
+    panel, odd_column = kernel.scratch(TILE * _PANEL), kernel.scratch(height)
 
-    def sweep(first: Value, depth: Value, total: Array, group: list[Piece], rows: int) -> None:
-        def slots(k: Value) -> list[Array]:
-            return [panel + k * (len(group) * FLOATS) + j * FLOATS for j in range(len(group))]
+    def sweep(first: Value, depth: Value, left: Value | int, across: int) -> None:
+        pieces = chunks(across, FLOATS)
+        rows, stride = _height(len(pieces)), len(pieces) * FLOATS
 
         def add_tile(top: Value | int, rows: int) -> None:
             source = g + first * height + top
             # This tile prefetches so many rows of the next block.
-            share = -(-UNIT_ROWS // height) * rows
-            coming = first + UNIT_ROWS + top * (share // rows)
-            with kernel.loop(coming, coming + share) as k:
-                (x + k * width + group[0][0]).prefetch(len(group) * FLOATS)
-                if group[0][0] == 0:
-                    (g + k * height).prefetch(height)
-            cells = [[total + (top + r) * stride + at for at, _ in group] for r in range(rows)]
+            share = -(-TILE // height)
+            coming = first + TILE + top * share
+            with kernel.loop(coming, coming + share * rows) as k:
+                (x + k * width + left).prefetch(across)
             tile = _tile(
                 kernel,
-                [[cell.load(0, FLOATS) for cell in row] for row in cells],
+                [[kernel.constant(0, F32, FLOATS)] * len(pieces)] * rows,
                 depth,
                 lambda r, k: (source + k * height)[r],
-                lambda k: [slot.load(0, FLOATS) for slot in slots(k)],
+                lambda k: [(panel + k * stride).load(at, FLOATS) for at, _ in pieces],
             )
-            for row, sums in zip(cells, tile, strict=True):
-                for cell, value in zip(row, sums, strict=True):
-                    cell[0] = value
+            cells = sums + top * width + left
+            for r, values in enumerate(tile):
+                for value, (at, lanes) in zip(values, pieces, strict=True):
+                    cells[r * width + at] = value.first(lanes) + cells.load(r * width + at, lanes)
 
         with kernel.loop(0, depth) as k:  # an aligned copy, which every tile then reads
-            for slot, piece in zip(slots(k), group, strict=True):
-                slot[0] = (x + (first + k) * width).load(*piece).widen(FLOATS)
+            for at, lanes in pieces:
+                row = x + (first + k) * width + left
+                (panel + k * stride)[at] = row.load(at, lanes).widen(FLOATS)
         whole = height // rows * rows
-        with kernel.loop(0, whole, rows) as top:
-            add_tile(top, rows)
+        if whole:
+            with kernel.loop(0, whole, rows) as top:
+                add_tile(top, rows)
         if whole < height:
             add_tile(whole, height - whole)
 
-    with kernel.rows() as part:
-        stop = (part * span + span).minimum(count)
-        with kernel.loop(part * span, stop, UNIT_ROWS) as first:
-            for group, rows in _tile_shapes(width):
-                sweep(
-                    first,
-                    (stop - first).minimum(UNIT_ROWS),
-                    out + part * (height * stride),
-                    group,
-                    rows,
-                )
+    with kernel.rows(TILE) as first:
+        depth = (kernel.stop - first).minimum(TILE)
+        for at, lanes in kernel.along(height, 4 * FLOATS, 1):
+            plain, weighted = (Variable(kernel.constant(0, F32, lanes)) for _ in range(2))
+            with kernel.loop(first, first + depth) as k:
+                values = (g + k * height).load(at, lanes)
+                plain.add(values)
+                weighted.add(values * x[k * width + (width - 1)])
+            of_rows[at] = plain.get() + of_rows.load(at, lanes)
+            if _odd_one(width):
+                odd_column[at] = weighted.get()
+        if _odd_one(width):
+            with kernel.loop(0, height) as r:
+                sums[r * width + (width - 1)] += odd_column[r]
+        for left, across in kernel.along(width - _odd_one(width), _PANEL, 1):
+            sweep(first, depth, left, across)
     return kernel.compile()
 
 
-@cache
+@made_once
 def _square(width: int, backward: bool) -> Compiled:
     """out = a @ x in float64, or a.mT @ x in float32, for ``[batch, count, count or width]``."""
     kernel = Kernel()
     a, x, out = (kernel.array(torch.float32) for _ in range(3))
     count, blocks = kernel.integer(), kernel.integer()
-    element, pieces = (F32, chunks(width, FLOATS)) if backward else (F64, chunks(width))
+    element, lanes = (F32, FLOATS) if backward else (F64, LANES)
 
-    def sweep(batch: Value, rows: list[Value], group: list[Piece]) -> None:
-        matrix, source, target = (
-            a + batch * count * count,
-            x + batch * count * width,
-            out + batch * count * width,
-        )
+    def sweep(batch: Value, rows: list[Value], left: Value | int, across: int) -> None:
+        matrix, pieces = a + batch * count * count, chunks(across, lanes)
+        source, target = (array + batch * count * width + left for array in (x, out))
+        starts = [matrix + (row if backward else row * count) for row in rows]
         tile = _tile(
             kernel,
-            [[kernel.constant(0, element, lanes) for _, lanes in group]] * len(rows),
+            [[kernel.constant(0, element, n) for _, n in pieces]] * len(rows),
             count,
-            lambda r, k: matrix[k * count + rows[r] if backward else rows[r] * count + k].to(
-                element
-            ),
-            lambda k: [(source + k * width).load(*piece).to(element) for piece in group],
+            lambda r, k: starts[r][k * count if backward else k].to(element),
+            lambda k: [(source + k * width).load(*piece).to(element) for piece in pieces],
         )
         for row, sums in zip(rows, tile, strict=True):
-            for value, (at, _) in zip(sums, group, strict=True):
+            for value, (at, _) in zip(sums, pieces, strict=True):
                 target[row * width + at] = value
 
     with kernel.rows() as unit:
         batch = unit / blocks
         top = (unit - batch * blocks) * SQUARE_ROWS
-        for group in _groups(pieces, 4):
-            sweep(batch, [(top + r).minimum(count - 1) for r in range(SQUARE_ROWS)], group)
+        rows = [(top + r).minimum(count - 1) for r in range(SQUARE_ROWS)]
+        for left, across in kernel.along(width, _ACROSS * lanes, 1):
+            sweep(batch, rows, left, across)
     return kernel.compile()

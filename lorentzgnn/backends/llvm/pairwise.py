@@ -1,16 +1,15 @@
 """Distances from differences: for all pairs of rows, or along edges."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
-from .compiler import Compiled
-from .language import F64, LANES, Kernel, Variable, chunks, inner_product, sum_lanes
+from .compiler import made_once
+from .language import F64, LANES, REGISTERS, Kernel, Variable, chunks, inner_product, sum_lanes
+from .launch import Compiled
 from .memory import empty, panels
 from .sort import LOOK_AHEAD
 
-PANEL = 32  # columns of a distance matrix that are computed together
+PANEL = LANES * REGISTERS // 8  # columns of a distance matrix that are computed together
 STRIP = 64  # its rows in one unit of work
 
 
@@ -33,7 +32,7 @@ def scaled_edge_distance(edge_index: Tensor, x: Tensor, y: Tensor, dtype: torch.
     return out
 
 
-@cache
+@made_once
 def _all_pairs(dtype: torch.dtype) -> Compiled:
     """out[i, j] = x[i, 0] y[j, 0] |x[i, 1:] - y[j, 1:]|, from differences, in float64.
 
@@ -65,14 +64,14 @@ def _all_pairs(dtype: torch.dtype) -> Compiled:
     return kernel.compile()
 
 
-@cache
+@made_once
 def _along_edges(dtype: torch.dtype, width: int) -> Compiled:
     """out[e] = x[0] y[0] |x[1:] - y[1:]| for the float64 rows at the ends of edge e. No CSR."""
     kernel = Kernel()
     source, target = kernel.array(torch.int32), kernel.array(torch.int32)
     x, y, out = kernel.array(torch.float64), kernel.array(torch.float64), kernel.array(dtype)
     with kernel.rows() as e:
-        ahead = (e + LOOK_AHEAD).minimum(kernel.count - 1)
+        ahead = (e + LOOK_AHEAD).minimum(kernel.stop - 1)
         (x + source[ahead] * width).prefetch(width)
         (y + target[ahead] * width).prefetch(width)
         a, b = x + source[e] * width, y + target[e] * width

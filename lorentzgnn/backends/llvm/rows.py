@@ -1,48 +1,122 @@
 """Kernels that apply a row formula, or its gradient, in one pass over memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from ..trace import RowFormula, Rows, in_order
-from .language import Array, Kernel, Value
-from .registers import Block, evaluate
+import torch
+from torch import Tensor
+
+from ..reference import Groups
+from ..trace import RowFormula, Rows, TracedRow
+from .compiler import made_once
+from .language import F64, Array, Kernel, Value, Variable
+from .launch import Compiled, Stage, tasks_for
+from .tiles import Place, Tiles
 
 ALWAYS_DOUBLE = True  # it costs little beside the memory traffic
 
-_PREFETCH_AHEAD = 512  # numbers
 _SCALAR_MATHS = 16  # what a row's square roots and the like cost, in numbers moved
+_APART = 16  # doubles between two tasks' sums, so that they share no cache line
 
 
-def _block_size(widest: int) -> int:
-    """Rows at a time: enough to vectorise their scalars, few enough to stay in registers."""
-    return 8 if widest <= 33 else 4 if widest <= 65 else 2 if widest <= 129 else 1
+class RowKernel:
+    """A formula's kernels.
+
+    Their arguments are each number, and then each input and each output with its stride. A stride
+    of 0 repeats an input's one row, and sums an output over the rows.
+    """
+
+    def __init__(
+        self, formula: RowFormula, inputs: Sequence[Rows], outputs: Sequence[Rows]
+    ) -> None:
+        self.numbers, self.inputs, self.outputs = formula.numbers, inputs, outputs
+        self.cost = sum(x.row.width for x in (*inputs, *outputs)) + _SCALAR_MATHS
+        self._strides = slice(len(self.numbers) + 1, None, 2)
+        self._kernel = made_once(self._write)
+
+    def stage(
+        self, count: int, arguments: list[Any], heads: int = 1, index: Tensor | None = None
+    ) -> Stage:
+        """For ``count`` units of ``heads`` rows. Row i reads the last input at ``index[i]``."""
+        strided = tuple(map(bool, arguments[self._strides]))
+        kernel, sums, size = self._kernel(strided, None if index is None else "reads")
+        if not sums:
+            return kernel.stage(self.cost * heads, heads, *arguments, None, index)
+        tasks = tasks_for(count, self.cost * heads)
+        partial = torch.zeros(tasks * size, dtype=torch.float64, device="cpu")
+        stage = kernel.stage(self.cost * heads, heads, *arguments, partial, index)
+
+        def add_up() -> None:
+            for place, offset, width in sums:
+                out = arguments[place]
+                _sum_tasks(out.dtype)(width, 0, partial, offset, size, tasks, out)
+
+        stage.tasks, stage.finish = tasks, add_up
+        return stage
+
+    def into_groups(
+        self, arguments: list[Any], groups: Groups, ptr: Tensor, members: Tensor
+    ) -> Stage:
+        """A stage over ``groups``, which adds the result for each row to that of its group."""
+        kernel, _, _ = self._kernel(tuple(map(bool, arguments[self._strides])), "sums")
+        cost = self.cost * (groups.num_edges // (groups.size or 1) + 1)
+        return kernel.stage(cost, 1, *arguments, None, groups.index, ptr, members)
+
+    def _write(
+        self, strided: tuple[bool, ...], groups: str | None
+    ) -> tuple[Compiled, list[tuple[int, int, int]], int]:
+        """The kernel; each summed output's argument, offset and width; and all sums' size."""
+        kernel = Kernel()
+        heads = kernel.integer()
+        given: dict[TracedRow, Place | Value] = {row: kernel.real() for row in self.numbers}
+        rows = [*self.inputs, *self.outputs]
+        places = [
+            _strided(kernel.array(x.dtype), kernel.integer(), has_stride)
+            for x, has_stride in zip(rows, strided, strict=True)
+        ]
+        partial, index = kernel.array(torch.float64), kernel.array(torch.int32)
+        first = len(self.inputs)
+        sums, size = [], 0
+        for k in range(first, len(rows)):
+            if not strided[k]:
+                sums.append((len(self.numbers) + 2 * k, size, rows[k].row.width))
+                size += rows[k].row.width
+        size += _APART
+        for argument, offset, _ in sums:
+            own = _strided(partial + kernel.task * size + offset, heads, False)
+            places[(argument - len(self.numbers)) // 2] = own._replace(adds=True)
+        start, stop = kernel.start * heads, kernel.stop * heads
+        if groups:
+            last = -1 if groups == "sums" else first - 1
+            places[last] = _through(index, places[last])._replace(adds=groups == "sums")
+            if groups == "sums":
+                ptr, members = kernel.array(torch.int32), kernel.array(torch.int32)
+                places, start, stop = [_through(members, x) for x in places], ptr[start], ptr[stop]
+        given |= {x.row: place for x, place in zip(self.inputs, places, strict=False)}
+        outputs = [(place, x.row) for x, place in zip(self.outputs, places[first:], strict=True)]
+        Tiles(kernel, given, outputs).write(start, stop)
+        return kernel.compile(), sums, size
 
 
-def row_kernel(
-    formula: RowFormula, inputs: Sequence[Rows], outputs: Sequence[Rows]
-) -> Callable[[int, list[Any]], None]:
-    """It takes the count of rows, and a list: each number, input with its stride, and output."""
-    kernel, block = Kernel(), _block_size(max(x.row.width for x in formula.inputs))
-    numbers = {row: kernel.real() for row in formula.numbers}
-    arrays = {x.row: (kernel.array(x.dtype), kernel.integer()) for x in inputs}
-    targets = [kernel.array(x.dtype) for x in outputs]
+def _strided(array: Array, stride: Value, has_stride: bool) -> Place:
+    if has_stride:
+        return Place(lambda row: array + row * stride, streams=True)
+    return Place(lambda _: array, is_shared=True)
 
-    def addresses(array: Array, stride: Value | int, first: Value, width: int) -> list[Array]:
-        # Memory would stand idle during a block's scalar maths, so ask for a later block now.
-        ahead = first + max(2 * block, _PREFETCH_AHEAD // width)
-        (array + ahead * stride).prefetch(min(block * width, _PREFETCH_AHEAD))
-        # The last block repeats the last row, which writes the same result again.
-        last = kernel.count - 1
-        return [array + (first + k).minimum(last) * stride for k in range(block)]
 
-    with kernel.rows(block) as first:
-        values = {row: Block(1, number.splat(block), block) for row, number in numbers.items()}
-        for step in in_order((x.row for x in outputs), values):
-            if step in arrays:
-                values[step] = Block.load(addresses(*arrays[step], first, step.width), step.width)
-            else:
-                values[step] = evaluate(kernel, step, [values[x] for x in step.args], block)
-        for target, (_, row) in zip(targets, outputs, strict=True):
-            values[row].store(addresses(target, row.width, first, row.width))
-    run, cost = kernel.compile(), sum(x.row.width for x in (*inputs, *outputs)) + _SCALAR_MATHS
-    return lambda count, arguments: run(count, cost, *arguments)
+def _through(index: Array, place: Place) -> Place:
+    return place._replace(address=lambda row: place.address(index[row]), streams=False)
+
+
+@made_once
+def _sum_tasks(dtype: torch.dtype) -> Compiled:
+    kernel = Kernel()
+    partial = kernel.array(torch.float64)
+    offset, size, tasks = (kernel.integer() for _ in range(3))
+    out = kernel.array(dtype)
+    with kernel.rows() as k:
+        total = Variable(kernel.constant(0, F64))
+        with kernel.loop(0, tasks) as task:
+            total.add(partial[task * size + offset + k])
+        out[k] = total.get()
+    return kernel.compile()

@@ -1,12 +1,11 @@
 """Exponentially decaying sums along packed segments."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
-from .compiler import Compiled
+from .compiler import made_once
 from .language import F64, Kernel, Variable, chunks
+from .launch import Compiled
 from .memory import empty
 
 
@@ -23,7 +22,7 @@ def decaying_sum(x: Tensor, ptr: Tensor, decay: Tensor | float, past: bool, futu
     return out
 
 
-@cache
+@made_once
 def _scan(dtype: torch.dtype, width: int, reverse: bool) -> Compiled:
     """out[i] = x[i] + decay out[i - 1] within each segment of ``ptr``, or from the other end."""
     kernel = Kernel()

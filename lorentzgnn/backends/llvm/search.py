@@ -1,13 +1,12 @@
-"""Finding the close pairs of rows within packed segments."""
-
-from functools import cache
+"""Searching rows: for close pairs within packed segments, and for the greatest first number."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .compiler import Compiled
+from .compiler import made_once
 from .language import F32, FLOATS, Kernel, Variable, chunks, inner_product, sum_lanes
+from .launch import Compiled, run, tasks_for
 from .memory import panels
 
 SKETCH_WIDTH = 8
@@ -26,6 +25,29 @@ def close_pairs(x: Tensor, end: Tensor, radius: float, capacity: int) -> tuple[T
     return torch.stack([rows[listed], found[rows[listed], slot]]), crowded.nonzero().squeeze(1)
 
 
+def greatest_head(x: Tensor) -> float:
+    """Of the rows' first numbers, leaving out NaN; 0 if none is greater."""
+    x = x if x.dim() == 2 else x.reshape(-1, x.size(-1))
+    rows = x.size(0)
+    tasks = tasks_for(rows, FLOATS)
+    found = torch.zeros(tasks, dtype=x.dtype, device="cpu")
+    stage = _greatest_head(x.dtype).stage(FLOATS, x, x.stride(0), found)
+    stage.tasks = tasks
+    run(rows, stage)
+    return max(found.tolist())
+
+
+@made_once
+def _greatest_head(dtype: torch.dtype) -> Compiled:
+    kernel = Kernel()
+    x, stride, found = kernel.array(dtype), kernel.integer(), kernel.array(dtype)
+    greatest = Variable(found[kernel.task])
+    with kernel.rows() as i:
+        greatest.set(x[i * stride].maximum(greatest.get()))
+    found[kernel.task] = greatest.get()
+    return kernel.compile()
+
+
 def _projection(x: Tensor) -> Tensor:
     """Onto orthonormal directions, which can only shorten a distance, along which the rows vary."""
     first = torch.arange(SKETCH_WIDTH) * len(x) // SKETCH_WIDTH
@@ -34,7 +56,7 @@ def _projection(x: Tensor) -> Tensor:
     return F.pad(basis, (0, SKETCH_WIDTH - basis.size(1)))
 
 
-@cache
+@made_once
 def _close_pairs(width: int) -> Compiled:
     """For each row, list the later rows before ``end[i]`` that lie within a radius.
 

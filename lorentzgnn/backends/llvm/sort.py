@@ -1,13 +1,12 @@
 """Grouping edges by the row that they write to."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
-from ..reference import Csr
-from .compiler import Compiled
+from ..reference import Csr, Groups
+from .compiler import made_once
 from .language import Array, Kernel
+from .launch import Compiled
 
 LOOK_AHEAD = 12  # slots that kernels prefetch; ``column`` and ``edge`` are padded by as many zeros
 
@@ -20,11 +19,17 @@ def sort_edges(column_of: Tensor, row_of: Tensor, rows: int, lasting: bool) -> C
     return Csr(ptr, column, edge)
 
 
+def sort_groups(groups: Groups) -> tuple[Tensor, Tensor]:
+    """Where each group starts among the members, and the members in that order."""
+    ptr, _, members = sort_edges(groups.index, groups.index, groups.size, False)
+    return ptr, members
+
+
 def declare_csr(kernel: Kernel) -> tuple[Array, Array, Array]:
     return kernel.array(torch.int32), kernel.array(torch.int32), kernel.array(torch.int32)
 
 
-@cache
+@made_once
 def _counting_sort() -> Compiled:
     """Fill a CSR, stably. ``ptr`` comes zeroed, with two more entries than there are rows."""
     kernel = Kernel()

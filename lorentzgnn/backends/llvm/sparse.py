@@ -1,15 +1,15 @@
 """Products over a graph in CSR form."""
 
-from functools import cache
-
 import torch
 from torch import Tensor
 
 from ..reference import Edges
-from .compiler import Compiled
+from .compiler import made_once
 from .language import (
-    CACHE_LINE,
     F64,
+    FLOATS,
+    LANES,
+    REGISTERS,
     STORED_AS,
     Array,
     Kernel,
@@ -19,23 +19,30 @@ from .language import (
     inner_product,
     sum_lanes,
 )
+from .launch import Compiled, Stage, run
 from .memory import empty
 from .sort import LOOK_AHEAD, declare_csr, sort_edges
 
-_ACCUMULATORS = 24  # of 32 registers
+_ACCUMULATORS = REGISTERS - 2
 
 
 def spmm(
     graph: Edges, x: Tensor, weight: Tensor | None, loops: bool, transpose: bool, exact: bool
 ) -> Tensor:
-    csr, rows = graph.sorted_by(sort_edges, transpose), graph.num_rows(transpose)
-    out, kernel = (
-        empty((rows, *x.shape[1:]), x),
-        _spmm(*_layout(x), weight is not None, loops, exact),
-    )
-    weight = weight if weight is None else weight.contiguous()
-    kernel(rows, _row_cost(graph, rows, x), *csr, x.contiguous(), weight, out)
+    out, stage = spmm_stage(graph, x, weight, loops, transpose, exact)
+    run(out.size(0), stage)
     return out
+
+
+def spmm_stage(
+    graph: Edges, x: Tensor, weight: Tensor | None, loops: bool, transpose: bool, exact: bool
+) -> tuple[Tensor, Stage]:
+    csr, rows = graph.sorted_by(sort_edges, transpose), graph.num_rows(transpose)
+    dtype, heads, width = _layout(x)
+    out = empty((rows, heads, width) if x.dim() == 3 else (rows, width), x)
+    kernel = _spmm(dtype, heads, width, weight is not None, loops, exact)
+    weight = weight if weight is None else weight.contiguous()
+    return out, kernel.stage(_row_cost(graph, rows, x), *csr, x.contiguous(), weight, out)
 
 
 def sddmm(graph: Edges, a: Tensor, b: Tensor) -> Tensor:
@@ -61,7 +68,7 @@ def _row_cost(graph: Edges, rows: int, x: Tensor) -> int:
     return (graph.num_edges // (rows or 1) + 2) * (x.numel() // (x.size(0) or 1) + 8) // 2
 
 
-@cache
+@made_once
 def _spmm(
     dtype: torch.dtype, heads: int, width: int, weighted: bool, loops: bool, exact: bool
 ) -> Compiled:
@@ -70,7 +77,7 @@ def _spmm(
     ptr, column, edge = declare_csr(kernel)
     x, weight, out = (kernel.array(dtype) for _ in range(3))
     element = F64 if exact else STORED_AS[dtype]
-    lanes = CACHE_LINE // (8 if exact else dtype.itemsize)
+    lanes = LANES if element == F64 else FLOATS
     stride = heads * width
     pieces = [(h, h * width + at, n) for h in range(heads) for at, n in chunks(width, lanes)]
     sweeps = -(-len(pieces) // _ACCUMULATORS)
@@ -93,13 +100,13 @@ def _spmm(
     return kernel.compile()
 
 
-@cache
+@made_once
 def _sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
     """out[edge] = a[i] · b[column], for each head."""
     kernel = Kernel()
     ptr, column, edge = declare_csr(kernel)
     a, b, out = (kernel.array(dtype) for _ in range(3))
-    stride, pieces = heads * width, chunks(width, CACHE_LINE // dtype.itemsize)
+    stride, pieces = heads * width, chunks(width, 8 * LANES // dtype.itemsize)
 
     def load(row: Array) -> list[list[Value]]:
         return [[row.load(h * width + at, n) for at, n in pieces] for h in range(heads)]
@@ -117,7 +124,7 @@ def _sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
     return kernel.compile()
 
 
-@cache
+@made_once
 def _peaks(dtype: torch.dtype, heads: int) -> Compiled:
     """out[edge] = the highest score in that edge's row."""
     kernel = Kernel()

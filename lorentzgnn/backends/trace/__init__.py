@@ -1,6 +1,7 @@
 """A formula's record and its gradient, from which both compilers write their kernels."""
 
 from .formula import RowFormula, Rows, Signature
+from .parts import body_widths, in_parts
 from .record import gradients, in_order
 from .row import TracedRow
 from .rule import LOWEST_SCORE, MAX_ABOVE_PEAK, Exchange, Rule
@@ -14,6 +15,8 @@ __all__ = [
     "Rule",
     "Signature",
     "TracedRow",
+    "body_widths",
     "gradients",
     "in_order",
+    "in_parts",
 ]

@@ -66,6 +66,7 @@ class TracedRow:
         self.time = next(_clock)
         self.parents: Sequence[tuple[TracedRow, Pullback]] = ()
         self.results: dict[Any, TracedRow] = {}
+        self.factors: tuple[TracedRow, TracedRow | float] | None = None  # see rescaled
 
     def _coerce(self, other: TracedRow | float) -> TracedRow:
         if isinstance(other, TracedRow):
@@ -121,6 +122,18 @@ class TracedRow:
 
     def type_as(self, other: TracedRow) -> TracedRow:
         return self._in_precision(other.is_double)
+
+    def rescaled(self, factor: TracedRow | float) -> TracedRow:
+        """This row times a column. Its squared norm will follow from this row's, with no sum."""
+        out = self._map("mul", column := self._coerce(factor))
+        out.factors = self, column
+        return out._from((self, lambda g: g * column), (column, lambda g: g * self))
+
+    def squared_norm(self) -> TracedRow:
+        if self.factors is None:
+            return (self * self)._total()
+        row, factor = self.factors
+        return row.squared_norm() * factor * factor
 
     def accumulate(self, other: TracedRow) -> TracedRow:
         """A sum that is not differentiated, and so is free to round once less."""
@@ -278,6 +291,8 @@ class TracedRow:
 
     @_once
     def __getitem__(self, index: tuple[Any, slice]) -> TracedRow:
+        if self.op == "prepend" and index in ((..., slice(None, 1)), (..., slice(1, None))):
+            return self.args[index[1].start or 0].type_as(self)
         if self.width > 1 and index == (..., slice(None, 1)):
             return self._head()._from((self, lambda g: g._prepend_to(self._tail().full(0.0))))
         if self.width > 1 and index == (..., slice(1, None)):

@@ -15,7 +15,7 @@ from .compiler import INTERPRETED, gpu
 from .messages import message_gradients, message_outputs, messages
 from .pairwise import scaled_cdist, scaled_edge_distance
 from .refresh import refresh
-from .rows import ALWAYS_DOUBLE, row_kernel
+from .rows import ALWAYS_DOUBLE, RowKernel, run
 from .scan import decaying_sum
 from .search import close_lists, list_outputs
 from .segments import segment_top
@@ -24,6 +24,7 @@ from .sparse import sddmm, spmm
 
 __all__ = [
     "ALWAYS_DOUBLE",
+    "RowKernel",
     "close_lists",
     "decaying_sum",
     "list_outputs",
@@ -31,7 +32,7 @@ __all__ = [
     "message_outputs",
     "messages",
     "refresh",
-    "row_kernel",
+    "run",
     "scaled_cdist",
     "scaled_edge_distance",
     "sddmm",

@@ -1,7 +1,7 @@
 """What a printed kernel is written with: loads, row formulas, folds over neighbours, and stores."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from ..trace import TracedRow, in_order
 from .bisect import count_up_to
 from .compiler import block_rows, kernel_from_source, launch
 from .registers import Array, Layout, Place, Printer, operands
-from .walk import EACH_PIECE, EDGE, PIECE, ROW, SOURCE, TARGET, Form, Walk
+from .walk import EACH_PIECE, EDGE, PIECE, PROGRAM, ROW, SOURCE, TARGET, Form, Walk
 
 Combine = Callable[[Sequence[TracedRow], Sequence[TracedRow]], list[TracedRow]]
 
@@ -44,8 +44,11 @@ class _Launchable(NamedTuple):
     lanes: int
     threads: int
 
+    def block(self, count: int) -> int:
+        return block_rows(count, self.threads // self.lanes, self.lanes)
+
     def __call__(self, like: Tensor, count: int, *args: Any) -> None:
-        block = block_rows(count, self.threads // self.lanes, self.lanes)
+        block = self.block(count)
         launch(self.function, like, -(-count // block), self.threads, count, *args, BLOCK=block)
 
 
@@ -61,7 +64,7 @@ class Kernel:
         self.stores: list[_Store] = []
         self._parameters: list[str] = []
         self._folds: list[_Fold] = []
-        self._printed: dict[Form | None, tuple[_Launchable, _Launchable | None, list[Array]]] = {}
+        self._print = cache(self._printed)
 
     def array(self, dtype: torch.dtype, width: int, stride: int | None = None) -> Array:
         self._parameters.append(f"a{len(self._parameters)}")
@@ -109,9 +112,7 @@ class Kernel:
     def __call__(self, nodes: int, walk: Walk | None, *args: Any) -> None:
         """Run over ``nodes``. The last argument is a tensor, and all tensors are contiguous."""
         form = None if walk is None else walk.form()
-        if form not in self._printed:
-            self._printed[form] = self._print(form)
-        (whole, pieces, partials), like = self._printed[form], args[-1]
+        (whole, pieces, partials), like = self._print(form), args[-1]
         if walk is not None:
             args = (*args, *walk.arguments(nodes))
         if walk is not None and pieces is not None:
@@ -120,7 +121,11 @@ class Kernel:
             pieces(like, count, *args)
         whole(like, nodes * self.heads, *args)
 
-    def _print(self, form: Form | None) -> tuple[_Launchable, _Launchable | None, list[Array]]:
+    def programs(self, rows: int) -> int:
+        """How many programs run over so many rows, where there is no walk."""
+        return -(-rows // self._print(None)[0].block(rows))
+
+    def _printed(self, form: Form | None) -> tuple[_Launchable, _Launchable | None, list[Array]]:
         """The kernel, the one that comes first if there are hubs, and the arrays between them."""
         folds = self._needed_folds()
         states = [state for fold in folds for state in fold.states] if form and form.hubs else []
@@ -183,7 +188,7 @@ class _Program(NamedTuple):
             self._fold_pieces(printer)
         for store in last:
             printer.evaluate([store.row])
-            printer.store(*store)
+            (printer.store_sum if store.place == PROGRAM else printer.store)(*store)
 
     def _ends(self) -> list[str]:
         heads = self.heads

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..trace import TracedRow, in_order
+from ..trace import TracedRow, body_widths, in_order
 from .compiler import next_power_of_2
 
 _FOR_EACH_COORDINATE = {
@@ -75,19 +75,13 @@ def _full(lanes: int, number: float | str, like: TracedRow) -> str:
 class Layout:
     """How the rows of one kernel lie in its threads.
 
-    A row is some leading columns, such as a point's time, and then a body, cut into chunks of
-    ``lanes`` numbers. So dropping or adding the time moves no data, and 65 numbers need no block of
-    128. Each thread holds one number of every chunk. Few lanes are best, as each of a row's threads
+    A row's body is cut into chunks of ``lanes`` numbers, so 65 numbers need no block of 128. Each
+    thread holds one number of every chunk. Few lanes are best, as each of a row's threads
     repeats its scalar maths; registers set the limit, which is ``most_chunks``.
     """
 
     def __init__(self, steps: Iterable[TracedRow], most_chunks: int) -> None:
-        widths = {1}
-        for step in steps:
-            widths |= {step.width, step.args[0].width - 1 if step.op == "head" else 1}
-        self.body = {1: 1}
-        for width in sorted(widths - {1}):
-            self.body[width] = self.body.get(width - 1, width)
+        self.body = body_widths(steps)
         widest = max(self.body.values())
         least = min(next_power_of_2(widest), _MIN_LANES)
         self.lanes = min(max(next_power_of_2(widest // most_chunks), least), _MAX_LANES)
@@ -160,6 +154,14 @@ class Printer:
             self._addresses(array, place), self.values[row], strict=True
         ):
             self.write(f"tl.store({address}, {name}{narrow}, {mask})")
+
+    def store_sum(self, array: Array, place: Place, row: TracedRow) -> None:
+        """Store the sum over the block's rows, as the one row of ``place``."""
+        for (at, length), name in zip(self._parts(row), self.values[row], strict=True):
+            lanes = "lane" if length else "tl.full([1, 1], 0, tl.int32)"
+            total = f"tl.sum(tl.where({place.mask}, {name}, 0.0), 0, keep_dims=True)"
+            address = f"{array.name} + {place.row} * {array.stride} + {at} + {lanes}"
+            self.write(f"tl.store({address}, {total}, {lanes} < {length or 1})")
 
     def _parts(self, row: TracedRow) -> list[tuple[int, int | None]]:
         return self.layout.parts(row.width)

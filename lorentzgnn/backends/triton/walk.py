@@ -10,6 +10,7 @@ ROW = Place("row", "valid")
 NEIGHBOUR, EDGE = Place("neighbour", "active"), Place("edge", "active")  # within the loop
 PIECE, EACH_PIECE = Place("unit", "valid"), Place("each_piece", "active")  # a hub's partial sums
 SOURCE, TARGET = Place("source", "valid"), Place("target", "valid")  # where a row is an edge
+PROGRAM = Place("tl.program_id(0).to(tl.int64)", "valid")  # the sum over a program's rows
 
 
 class Form(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ...backends._compat import has_hooks
+from ...backends._compat import can_bypass
 from ...manifolds import Manifold
 from ...ops.aggregate import aggregate
 from ...ops.numbers import plain_numbers
@@ -63,7 +63,7 @@ class HyperSAGEConv(HyperConv):
         merge = self.merge
         if merge is None or own is None:
             return self.centroids(nodes, fresh=True, without_root=True)
-        if self.is_fused and type(merge) is HyperResidual and not has_hooks(merge):
+        if self.is_fused and can_bypass(merge, HyperResidual):
             last = merge._as_last_step(own)
             return aggregate(self.manifold, graph, source, None, weight, fresh=True, then=last)
         return merge(own, self.centroids(nodes, fresh=True, without_root=True))
