@@ -15,7 +15,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from hypervd_dense import dense_logits, dense_loss, pad
-from timing import Work, keep_freed_memory, median_ms, working_device
+from timing import Work, median_ms, working_device
 from torch import Tensor
 
 from lorentzgnn.io import read_table
@@ -169,7 +169,6 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     args = parser.parse_args()
 
-    keep_freed_memory()
     torch.manual_seed(0)
     model = HyperVD.load(args.checkpoint or args.data / "hypervd_pretrained.pkl").to(args.device)
     footage = Footage(args.data, args.device)

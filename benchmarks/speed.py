@@ -17,8 +17,8 @@ from typing import Any
 
 import torch
 from matplotlib.figure import Figure
-from timing import describe, keep_freed_memory, median_ms, peak_megabytes, working_device
-from workloads import convs, layers, manifolds
+from timing import describe, median_ms, peak_megabytes, working_device
+from workloads import convs, layers, manifolds, models
 from workloads.case import Case
 
 Result = dict[str, Any]
@@ -103,7 +103,6 @@ def main(argv: list[str] | None = None) -> None:
         ("--modes", ["eager", "compiled"], ["eager"]),
     ):
         parser.add_argument(flag, nargs="+", choices=choices, default=default)
-    parser.add_argument("--page-faults", action="store_true", help="leave malloc at its defaults")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     args = parser.parse_args(argv)
@@ -117,13 +116,12 @@ def main(argv: list[str] | None = None) -> None:
         *convs.cases(args.data, args.quick),
         *manifolds.cases(args.quick),
         *layers.cases(args.quick),
+        *models.cases(args.data, args.quick),
     ]
     chosen = [case for case in every if re.search(args.only, f"{case.group} | {case.name}")]
     if not chosen:
         parser.error(f"--only: no case matches {args.only!r}")
 
-    if not args.page_faults:
-        keep_freed_memory()
     warnings.filterwarnings("ignore", ".*(Sparse|Profiler).*")
     print(f"{describe(args.device)}. 'backward' is both passes; a ratio above 1 is in our favour.")
     results = []

@@ -1,18 +1,19 @@
 """Time and memory of contenders that take turns in one process."""
 
 import argparse
-import ctypes
 import itertools
+import math
 import os
-import platform
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from unittest.mock import patch
 
 import torch
 from torch.profiler import ProfilerActivity, profile
 
 from lorentzgnn import BackendError, find_device
+from lorentzgnn.backends.llvm import memory, target
 
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
 
@@ -25,17 +26,6 @@ def working_device(name: str) -> torch.device:
         return find_device(name)
     except BackendError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing memory back between calls.
-
-    Otherwise page faults make whichever contender allocates most up to ten times slower, by turns.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, -1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def _seconds(work: Work, calls: int, device: torch.device) -> float:
@@ -72,7 +62,11 @@ def peak_megabytes(work: Work, device: torch.device) -> float:
         before = torch.cuda.memory_allocated(device)
         work()
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
-    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run:
+    # The profiler does not see a buffer that comes from the pool.
+    with (
+        patch.object(memory, "POOLED_FROM", math.inf),
+        profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run,
+    ):
         work()
     events = run.profiler.kineto_results.events()
     changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
@@ -82,6 +76,5 @@ def peak_megabytes(work: Work, device: torch.device) -> float:
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return f"torch {torch.__version__}, {torch.cuda.get_device_name(device)}"
-    return (
-        f"torch {torch.__version__}, {platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    )
+    ours, torchs = target.TARGET.name, torch.backends.cpu.get_cpu_capability()
+    return f"torch {torch.__version__}, {target.PROCESSOR}, our kernels {ours}, torch's {torchs}"

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lorentzgnn.backends.llvm import linear
+
 
 @dataclass
 class Call:
@@ -33,6 +35,31 @@ class Call:
                 torch.autograd.grad(out, leaves, seeds[out.shape], allow_unused=True)
 
         return run
+
+
+@dataclass
+class Variant:
+    """One of our own contenders: ``compiled`` in any mode, or on the matmul of this name."""
+
+    call: Any
+    compiled: bool = False
+    matmul: str | None = None
+
+    def work(self, backward: bool, compiled: bool) -> Callable[[], object]:
+        work = self.call.work(backward, compiled or self.compiled)
+
+        def run() -> None:
+            before, linear.forced = linear.forced, self.matmul or linear.forced
+            work()
+            linear.forced = before
+
+        return run
+
+
+def on_each_matmul(call: Call) -> dict[str, Variant]:
+    if torch.get_default_device().type != "cpu":
+        return {}
+    return {f"ours, {name} matmul": Variant(call, matmul=name) for name in ("own", "torch")}
 
 
 @dataclass

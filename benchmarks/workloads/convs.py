@@ -18,7 +18,7 @@ from lorentzgnn import Lorentz, nn, ops
 from lorentzgnn.models import HyperGNN
 
 from . import graphs
-from .case import Call, Case, Whole
+from .case import Call, Case, Whole, on_each_matmul
 from .graphs import Edges
 
 Load = Callable[[], Edges]
@@ -31,20 +31,20 @@ def features(*shape: int) -> tuple[Tensor, Tensor]:
     return Lorentz().from_euclidean(x).requires_grad_(), x.requires_grad_()
 
 
-def _here(load: Load) -> Edges:
+def here(load: Load) -> Edges:
     device = torch.get_default_device()
     with torch.device("cpu"):
         edges, nodes = load()
     return edges.to(device), nodes
 
 
-def _normalized_csr(edges: Tensor, nodes: int) -> Tensor:
+def normalized_csr(edges: Tensor, nodes: int) -> Tensor:
     looped, weight = gcn_norm(edges, None, nodes)
     return to_torch_csr_tensor(looped.flip(0), weight, nodes)
 
 
 def _gcn_on_csr(x: Tensor, edges: Tensor) -> Call:
-    return Call(GCNConv(x.size(1), x.size(1), normalize=False), (x, _normalized_csr(edges, len(x))))
+    return Call(GCNConv(x.size(1), x.size(1), normalize=False), (x, normalized_csr(edges, len(x))))
 
 
 def _floor(x: Tensor, edges: Tensor) -> Call:
@@ -54,8 +54,13 @@ def _floor(x: Tensor, edges: Tensor) -> Call:
     return Call(lambda x, w: ops.spmm(graph, ops.linear(x, w), exact=False), (x, weight))
 
 
+def _with_matmuls(make: Callable[..., dict[str, Call]], *args: Any) -> dict[str, Any]:
+    contenders = make(*args)
+    return contenders | on_each_matmul(next(iter(contenders.values())))
+
+
 def hyper_conv(load: Load, width: int) -> dict[str, Call]:
-    edges, nodes = _here(load)
+    edges, nodes = here(load)
     points, x = features(nodes, width)
     contenders = {
         "HyperConv": Call(nn.HyperConv(width, width, Lorentz()), (points, edges)),
@@ -68,7 +73,7 @@ def hyper_conv(load: Load, width: int) -> dict[str, Call]:
 
 
 def sage_conv(load: Load, width: int) -> dict[str, Call]:
-    edges, nodes = _here(load)
+    edges, nodes = here(load)
     points, x = features(nodes, width)
     adj_t = to_torch_csr_tensor(edges.flip(0), size=nodes)
     return {
@@ -79,24 +84,24 @@ def sage_conv(load: Load, width: int) -> dict[str, Call]:
 
 
 def appnp(load: Load, width: int) -> dict[str, Call]:
-    edges, nodes = _here(load)
+    edges, nodes = here(load)
     points, x = features(nodes, width)
     return {
         "HyperAPPNP": Call(nn.HyperAPPNP(10, 0.1, Lorentz()), (points, edges)),
-        "APPNP, CSR": Call(APPNP(10, 0.1, normalize=False), (x, _normalized_csr(edges, nodes))),
+        "APPNP, CSR": Call(APPNP(10, 0.1, normalize=False), (x, normalized_csr(edges, nodes))),
         "APPNP, cached": Call(APPNP(10, 0.1, cached=True), (x, edges)),
     }
 
 
 def tangent_conv(load: Load, width: int, at: str) -> dict[str, Call]:
-    edges, nodes = _here(load)
+    edges, nodes = here(load)
     points, x = features(nodes, width)
     ours = Call(nn.TangentConv(width, width, Lorentz(), at=at), (points, edges))
     return {"TangentConv": ours, "GCNConv, CSR": _gcn_on_csr(x, edges)}
 
 
 def attention(load: Load, width: int, heads: int) -> dict[str, Call]:
-    edges, nodes = _here(load)
+    edges, nodes = here(load)
     points, x = features(nodes, width)
     peer = GATConv(width, width, heads, concat=False, add_self_loops=False)
     return {
@@ -109,7 +114,7 @@ def attention(load: Load, width: int, heads: int) -> dict[str, Call]:
 
 def changing(loads: list[Load], width: int) -> dict[str, Call]:
     """Each step gets a tensor of edges that no cache has seen."""
-    batches = [(*features(nodes, width), edges) for edges, nodes in map(_here, loads)]
+    batches = [(*features(nodes, width), edges) for edges, nodes in map(here, loads)]
 
     def call(layer: Any, side: int) -> Call:
         steps = ((batch[side], batch[2].clone()) for batch in itertools.cycle(batches))
@@ -175,9 +180,11 @@ def cases(data: Path | None, quick: bool) -> Iterator[Case]:
     loads = dict(graphs.synthetic(*size) for size in sizes) | (graphs.public(data) if data else {})
     for name, load in loads.items():
         for width in [8] if quick else [8, 16, 64, 128, 256]:
-            yield Case("HyperConv", f"{name}, width {width}", partial(hyper_conv, load, width))
+            make = partial(_with_matmuls, hyper_conv, load, width)
+            yield Case("HyperConv", f"{name}, width {width}", make)
         for width in [8] if quick else [16, 64]:
-            yield Case("HyperSAGEConv", f"{name}, width {width}", partial(sage_conv, load, width))
+            make = partial(_with_matmuls, sage_conv, load, width)
+            yield Case("HyperSAGEConv", f"{name}, width {width}", make)
             yield Case("HyperAPPNP", f"{name}, width {width}", partial(appnp, load, width))
         for width, at in (
             [(8, "origin")] if quick else [(16, "origin"), (128, "origin"), (64, "node")]
@@ -188,15 +195,16 @@ def cases(data: Path | None, quick: bool) -> Iterator[Case]:
                 partial(tangent_conv, load, width, at),
             )
         for width, heads in [(8, 2)] if quick else [(8, 8), (16, 1), (64, 1), (32, 4)]:
-            yield Case(
-                "attention", f"{name}, {heads} × {width}", partial(attention, load, width, heads)
-            )
+            make = partial(_with_matmuls, attention, load, width, heads)
+            yield Case("attention", f"{name}, {heads} × {width}", make)
         yield Case("new graph each step", f"{name}, width 32", partial(changing, [load], 32))
     if not quick:
         name, load = graphs.synthetic(1_000_000, 10_000_000)
         yield Case("HyperConv", f"{name}, width 64", partial(hyper_conv, load, 64))
     for shape in (
-        [(2, 10, 8)] if quick else [(32, 30, 32), (64, 150, 64), (8, 500, 128), (1, 3000, 16)]
+        [(2, 10, 8)]
+        if quick
+        else [(8, 30, 32), (32, 30, 32), (128, 30, 32), (64, 150, 64), (8, 500, 128), (1, 3000, 16)]
     ):
         yield Case(
             "dense", "synthetic {} × {} nodes, width {}".format(*shape), partial(dense, *shape, 0.1)
@@ -205,7 +213,7 @@ def cases(data: Path | None, quick: bool) -> Iterator[Case]:
         label = f"synthetic 1,000 nodes, width 64, density {density}"
         yield Case("sparse against dense", label, partial(crossover, 1000, 64, density))
     if data:
-        for name, size in [("MUTAG", 8), ("MUTAG", 32), ("PROTEINS", 128)]:
+        for name, size in [("MUTAG", 8), ("MUTAG", 32), ("MUTAG", 128), ("PROTEINS", 128)]:
             yield Case(
                 "small-graph batches",
                 f"{name}, {size} graphs, width 32",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from torch.utils._pytree import tree_leaves
 __all__ = ["tree_leaves"]
 
 Function = TypeVar("Function", bound=Callable)
+Kind = TypeVar("Kind", bound=torch.nn.Module)
 
 assert_async = torch._assert_async
 never_compiled = torch._disable_dynamo  # unlike the public one, it does not import the compiler
@@ -75,7 +76,7 @@ def _plain_array(x: Tensor) -> np.ndarray:
     return (x.detach().float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
-def can_bypass(module: torch.nn.Module, kind: type) -> bool:
+def can_bypass(module: Any, kind: type[Kind]) -> TypeGuard[Kind]:
     """True if ``module`` is just of this kind, and nothing would notice that it was not called."""
     return type(module) is kind and not (
         module._forward_hooks

@@ -124,6 +124,10 @@ class Geometry(ABC):
     def logmap0(self, y: Row) -> Row:
         return self.to_euclidean(y)
 
+    def seen_from(self, x: Row, y: Row) -> Row:
+        """The frame coordinates of the vector that leads from x to y."""
+        return self.to_frame(x, self.logmap(x, y))
+
     def inner(self, x: Row, u: Row, v: Row) -> Row:
         return dot(self.to_frame(x, u), self.to_frame(x, v))
 

@@ -16,6 +16,7 @@ from ..ops.numbers import as_size
 from ..ops.pairwise import arcs, conformal, edge_distance, scaled_cdist
 from ..ops.rowwise import rowwise, working_dtype
 from ..ops.space import in_geometry, on_first
+from ..ops.totals import row_total
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
 from .state import check_space, write_space
@@ -121,6 +122,10 @@ class Manifold(geoopt.Manifold):
         dtype = dtype or working_dtype(*args)
         bound = self.geometry, dtype == torch.float64, formula, self.curvature()
         return rowwise(in_geometry, *bound, *args, dtype=dtype, cancels=cancels)
+
+    def sum_rows(self, formula: str | Callable[..., Row], *args: Any) -> Tensor:
+        """The sum of :meth:`map_rows` over all rows, in float64, with no temporary."""
+        return row_total(in_geometry, self.geometry, True, formula, self.curvature(), *args)
 
     def map_product(
         self,

@@ -67,7 +67,10 @@ class Lorentz(Hyperbolic):
         return x if self._fixed_c == 1 else super().features(x)
 
     def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
-        points, c = _times_and_squares(sample_of(rows)), self._fixed_c
+        sample, c = sample_of(rows), self._fixed_c
+        if _plainly_fit(sample, c):
+            return None
+        points = _times_and_squares(sample)
         if self.is_learnt:  # a point made under an earlier c is as good as a new one
             low, high = 1 / MAX_C, 1 / MIN_C
         else:
@@ -83,6 +86,16 @@ class Lorentz(Hyperbolic):
             if t < (1 - LOOSELY) * math.sqrt(low + q) or t > (1 + LOOSELY) * math.sqrt(high + q):
                 return "their first coordinate is not the time that the others imply"
         return None
+
+
+def _plainly_fit(sample: np.ndarray, c: float) -> bool:
+    """True for what layers nearly always get: near points that fit ``c`` closely."""
+    farthest = math.sqrt(_OTHER_FROM / (16 * _EPS * c))
+    squares = np.einsum("ij,ij->i", sample, sample).tolist()
+    for time, square in zip(sample[:, 0].tolist(), squares, strict=True):
+        if not (0 < time < farthest and abs(c * (2 * time * time - square) - 1) < _OTHER_FROM / 2):
+            return False
+    return True
 
 
 def _squared_norms(rows: np.ndarray) -> list[float]:

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..geometry import Geometry
-from ..geometry.rows import Row, asinhc, dot, prepend, sinhc, sqrt0, with_norm
+from ..geometry.rows import Row, asinhc, dot, head, prepend, sinhc, sqrt0, with_norm
 from ..manifolds import Manifold
-from ..ops import linear
 from ..ops.numbers import plain_numbers
+from ..ops.precision import lifts_for_product
 from ..ops.rowwise import working_dtype
 from .base import ManifoldModule
 from .checks import check_channels, check_points
@@ -52,20 +52,28 @@ class HyperClassifier(_Classifier):
     def forward(self, x: Tensor) -> Tensor:
         """Map points ``[..., :]`` to logits ``[..., out_channels]``."""
         check_points(self, self.manifold, x, self.in_channels)
-        # The inner product's terms nearly cancel, so it is taken in float64.
         manifold = self.manifold
         classes = manifold.map_rows(_prototype, self.weight, dtype=torch.float64)
+        # The inner product's terms nearly cancel, so far out it is taken in float64.
+        if (h := lifts_for_product(manifold, x, classes)) is not None:
+            times, spaces = classes[:, 0], F.pad(classes[:, 1:].float(), (1, 0))
+            further = times.float(), self.bias.float(), x
+            return manifold.map_product(_logits_from_spaces, h, spaces, None, *further)
         gains = F.linear(manifold.lift(x, torch.float64), classes)
-        return manifold.map_rows(_logits, gains, x, self.bias, dtype=working_dtype(x), cancels=True)
+        return manifold.map_rows(_logits, gains, self.bias, x, dtype=working_dtype(x), cancels=True)
 
 
 def _prototype(geometry: Geometry, v: Row) -> Row:
     return geometry.dual(geometry.from_euclidean(v))
 
 
-def _logits(geometry: Geometry, gains: Row, x: Row, bias: Row) -> Row:
-    origin = geometry.from_space(torch.full_like(geometry.space(x), 0.0))
-    return gains + bias - geometry.sqchord(x, origin)
+def _logits(geometry: Geometry, gains: Row, bias: Row, x: Row) -> Row:
+    minus_sqchord_to_origin = geometry.unit * head(geometry.dual(x))
+    return gains + bias + minus_sqchord_to_origin
+
+
+def _logits_from_spaces(geometry: Geometry, gains: Row, times: Row, bias: Row, x: Row) -> Row:
+    return _logits(geometry, gains + times * head(geometry.lift(x)), bias, x)
 
 
 def _plane(geometry: Geometry, z: Row, offset: Row) -> Row:
@@ -80,8 +88,8 @@ def _steepness(geometry: Geometry, z: Row) -> Row:
     return sqrt0(torch.where(q < 1e-24, 1.0, q))
 
 
-def _signed_distance(geometry: Geometry, sinh: Row) -> Row:
-    return sinh * asinhc(geometry.c * sinh * sinh)
+def _signed_distance(geometry: Geometry, sinh: Row, steepness: Row) -> Row:
+    return sinh * asinhc(geometry.c * sinh * sinh) * steepness
 
 
 class HyperMLR(_Classifier):
@@ -105,9 +113,9 @@ class HyperMLR(_Classifier):
         manifold = self.manifold
         check_points(self, manifold, x, self.in_channels)
         planes = manifold.map_rows(_plane, self.weight, self.bias.unsqueeze(1))
-        sinh = linear(manifold.features(x).to(planes.dtype), planes)
-        distance = manifold.map_rows(_signed_distance, sinh.unsqueeze(-1)).squeeze(-1)
-        return distance * manifold.map_rows(_steepness, self.weight).squeeze(1)
+        steepness = manifold.map_rows(_steepness, self.weight).squeeze(1)
+        h = manifold.features(x).to(planes.dtype)
+        return manifold.map_product(_signed_distance, h, planes, None, steepness)
 
 
 class FermiDiracDecoder(ManifoldModule):

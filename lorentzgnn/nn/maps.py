@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from ..backends._compat import can_bypass
 from ..geometry import Geometry
 from ..geometry.rows import Row, cap_norm, dot, rescaled
 from ..manifolds import Manifold, resolve_manifold
@@ -142,6 +144,11 @@ class Renormalize(ManifoldModule):
         return self.manifold.map_rows("renormalize", x, cancels=True)
 
 
+def _rectified(geometry: Geometry, x: Row, slope: Row) -> Row:
+    s = geometry.space(x)
+    return geometry.from_space(torch.where(s <= 0.0, 0.0 if slope is None else s * slope, s))
+
+
 class SpaceWise(ManifoldModule):
     """Apply any Euclidean activation, dropout or norm to the space part of each point.
 
@@ -159,7 +166,13 @@ class SpaceWise(ManifoldModule):
     def forward(self, x: Tensor, *args: object, **kwargs: object) -> Tensor:
         """Map points to points."""
         check_points(self, self.manifold, x)
-        space = in_dtype_of(self.module, self.manifold.space(x))
-        if getattr(self.module, "inplace", False):
+        module = self.module
+        if not (args or kwargs):  # the commonest activations need no pass of their own
+            if module is torch.relu or module is F.relu or can_bypass(module, torch.nn.ReLU):
+                return self.manifold.map_rows(_rectified, x, None)
+            if can_bypass(module, torch.nn.LeakyReLU):
+                return self.manifold.map_rows(_rectified, x, float(module.negative_slope))
+        space = in_dtype_of(module, self.manifold.space(x))
+        if getattr(module, "inplace", False):
             space = space.clone()
-        return self.manifold.from_space(self.module(space, *args, **kwargs))
+        return self.manifold.from_space(module(space, *args, **kwargs))

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..geometry import Geometry
 from ..geometry.rows import Row
 from ..manifolds import Manifold
+from ..ops.join import join
 from ..ops.numbers import plain_numbers
 from .base import ManifoldModule
 from .checks import check_points
@@ -66,4 +67,4 @@ class HyperConcat(ManifoldModule):
         points = [p for x in xs for p in ([x] if isinstance(x, Tensor) else x)]
         for x in points:
             check_points(self, self.manifold, x)
-        return self.manifold.from_space(torch.cat([self.manifold.space(x) for x in points], -1))
+        return join(self.manifold, points)

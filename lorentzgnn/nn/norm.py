@@ -1,15 +1,22 @@
 """Normalisation layers."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..geometry import Geometry
-from ..geometry.rows import Row
+from ..geometry.rows import Row, dot, rescaled
 from ..manifolds import Manifold
 from ..ops.numbers import plain_numbers
+from ..ops.rowwise import working_dtype
 from .base import ManifoldModule
 from .checks import check_channels, check_points
+
+
+def _layer_norm(geometry: Geometry, x: Row, weight: Row, bias: Row, share: Row, eps: Row) -> Row:
+    s = geometry.space(x)
+    centered = s - s.sum(-1, keepdim=True) * share
+    scale = (dot(centered, centered) * share + eps) ** -0.5
+    return geometry.from_space(centered * scale * weight + bias)
 
 
 class HyperLayerNorm(ManifoldModule):
@@ -39,14 +46,18 @@ class HyperLayerNorm(ManifoldModule):
     def forward(self, x: Tensor) -> Tensor:
         """Map points to points."""
         check_points(self, self.manifold, x, self.in_channels)
-        space = self.manifold.space(x)
-        weight, bias = self.weight.to(space.dtype), self.bias.to(space.dtype)
-        return self.manifold.from_space(F.layer_norm(space, weight.shape, weight, bias, self.eps))
+        settings = self.weight, self.bias, 1 / self.in_channels, self.eps
+        return self.manifold.map_rows(_layer_norm, x, *settings, dtype=working_dtype(x))
 
 
 def _recenter(geometry: Geometry, center: Row, x: Row, gain: Row, shift: Row) -> Row:
-    offset = geometry.to_frame(center, geometry.logmap(center, x))
-    return geometry.boost(geometry.from_euclidean(offset * gain), geometry.from_euclidean(shift))
+    offset = geometry.seen_from(center, x)
+    moved = geometry.from_euclidean(rescaled(offset, gain))
+    return geometry.boost(moved, geometry.from_euclidean(shift))
+
+
+def _moved_mean(geometry: Geometry, mean: Row, center: Row, momentum: Row) -> Row:
+    return geometry.to_euclidean(geometry.geodesic(momentum, geometry.from_euclidean(mean), center))
 
 
 class HyperBatchNorm(ManifoldModule):
@@ -92,16 +103,17 @@ class HyperBatchNorm(ManifoldModule):
         """Map points to points."""
         manifold = self.manifold
         check_points(self, manifold, x, self.in_channels)
-        center, variance = manifold.from_euclidean(self.running_mean), self.running_var
         if self.training and x.numel():
             # A single point is its own centroid, so normalising would erase it.
-            if x.numel() == x.size(-1):
+            if (count := x.numel() // x.size(-1)) == 1:
                 raise ValueError("HyperBatchNorm needs more than one point in 'x' while training")
-            running, center = center.detach(), manifold.centroid(x.reshape(-1, x.size(-1)))
-            variance = manifold.dist2(center, x).mean()
+            center = manifold.normalize(manifold.sum_rows("lift", x), working_dtype(x))
+            variance = manifold.sum_rows("dist2", center, x).squeeze(0) / count
             with torch.no_grad():
-                moved = manifold.geodesic(self.momentum, running, center)
-                self.running_mean.copy_(manifold.to_euclidean(moved))
+                mean = self.running_mean
+                mean.copy_(manifold.map_rows(_moved_mean, mean, center, self.momentum))
                 self.running_var.lerp_(variance.to(self.running_var.dtype), self.momentum)
+        else:
+            center, variance = manifold.from_euclidean(self.running_mean), self.running_var
         gain = self.weight * (variance + self.eps).rsqrt()
         return manifold.map_rows(_recenter, center, x, gain, self.bias)

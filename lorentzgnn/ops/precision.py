@@ -9,6 +9,9 @@ from .space import Space
 # LLVM's kernels add in float64, so only the rounding of their input and output counts. That moves a
 # centroid by at most 2 eps cosh²(radius), which is 3.4e-5 where cosh(radius) has this value.
 _FLOAT32_UP_TO_COSH = 12.0
+# The greatest product of two points' times for a float32 inner product, which is then off by 6e-5.
+_FLOAT32_UP_TO_TIMES = 256.0
+_FLOAT32_FROM = 1 << 15  # numbers; for fewer, looking takes longer than float64 does
 
 
 def lift_for_sum(space: Space, *points: Tensor, fresh: bool = False, sums: int = 1) -> list[Tensor]:
@@ -22,6 +25,17 @@ def lift_for_sum(space: Space, *points: Tensor, fresh: bool = False, sums: int =
         if space.is_flat or all(is_near(backend, h, space.curvature(), sums) for h in lifts):
             return lifts
     return [space.map_rows("lift", x, dtype=torch.float64) for x in points]
+
+
+def lifts_for_product(space: Space, x: Tensor, duals: Tensor) -> Tensor | None:
+    """Float32 lifts of ``x``, if their products with the rows of ``duals`` are exact enough."""
+    backend = choose("float32_sums", x)
+    if backend is None or space.is_flat or x.numel() < _FLOAT32_FROM:
+        return None
+    h = x if space.time_dims else space.map_rows("lift", x)
+    longest = float(duals.detach()[:, 1:].norm(dim=1).max()) / 2
+    is_exact = backend.greatest_head(h) * longest <= _FLOAT32_UP_TO_TIMES
+    return h if is_exact and not torch.is_autocast_enabled("cpu") else None
 
 
 def is_near(backend: Backend, lifts: Tensor, c: Tensor | float, sums: int = 1) -> bool:

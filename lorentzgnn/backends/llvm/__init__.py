@@ -42,7 +42,7 @@ __all__ = [
 ]
 
 NAME = "llvm"
-OPAQUE = ("rows", "sparse", "linear", "linear_rows", "sparse_rows", "group_sums", "scan")
+OPAQUE = ("rows", "sparse", "linear", "linear_rows", "sparse_rows", "group_sums", "join", "scan")
 ROW_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 _SUM_DTYPES = (torch.float32, torch.float64)
 
@@ -59,6 +59,12 @@ def _takes_sparse(x: Tensor, *_: Tensor | None) -> bool:
 def _takes_points(x: Tensor, *others: Tensor | None) -> bool:
     fits = x.dim() == 2 and x.dtype in _SUM_DTYPES and 0 < x.size(1) < MAX_WIDTH
     return fits and all(other is None or other.dtype in _SUM_DTYPES for other in others)
+
+
+def _takes_alike(first: Tensor, *others: Tensor) -> bool:
+    alike = all(x.dtype == first.dtype and x.shape[:-1] == first.shape[:-1] for x in others)
+    width = sum(x.size(-1) for x in (first, *others))
+    return alike and first.dtype in _SUM_DTYPES and width <= MAX_WIDTH
 
 
 def _takes_square(x: Tensor, adj: Tensor) -> bool:
@@ -80,6 +86,7 @@ TAKES: dict[str, Callable[..., bool]] = {
     "linear_rows": takes_linear,
     "sparse_rows": _takes_points,
     "group_sums": _takes_points,
+    "join": _takes_alike,
     "square_matmul": _takes_square,
     "dropout": lambda x, *_: x.dtype in ROW_DTYPES and FLOATS <= x.numel() < 2**31,
     "cdist": lambda *_: True,
