@@ -1,7 +1,7 @@
 """Every use of torch's private names, so that a new release of torch can break one file only."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
@@ -62,6 +62,19 @@ def has_memory(x: Tensor) -> bool:
         and type(x).__torch_dispatch__ is _PLAIN_DISPATCH
         and not (x._is_zerotensor() or x.is_neg())
     )
+
+
+def are_in_memory(tensors: Iterable[Tensor | None]) -> bool:
+    """Whether each is on the CPU and :func:`has_memory`, with no call for each."""
+    for x in tensors:
+        if x is not None and not (
+            x.is_cpu
+            and _has_storage(x)
+            and type(x).__torch_dispatch__ is _PLAIN_DISPATCH
+            and not (x._is_zerotensor() or x.is_neg())
+        ):
+            return False
+    return True
 
 
 def as_array(x: Tensor) -> np.ndarray:

@@ -16,6 +16,7 @@ from torch.compiler import is_compiling, is_exporting
 from . import llvm, reference
 from ._compat import (
     Function,
+    are_in_memory,
     constant_under_compile,
     has_memory,
     in_functorch,
@@ -85,22 +86,24 @@ def choose(primitive: str, *tensors: Tensor | None) -> Backend | None:
     first: Tensor = tensors[0]  # type: ignore[assignment]
     if is_compiling():
         return _choose_while_compiling(primitive, first.device, tensors)
-    on_cpu, name = first.is_cpu, request.name
-    if on_cpu and (name is None or name == "llvm") and is_plain_eager():
-        backend: Backend = llvm
-    elif first.is_meta or is_transformed():
+    name = request.name
+    if first.is_cpu and (name is None or name == "llvm") and is_plain_eager():
+        takes = llvm.TAKES.get(primitive)
+        if takes is None and primitive not in reference.TAKES or not are_in_memory(tensors):
+            return None
+        if takes is not None and takes(*tensors):
+            return llvm
+        return _first_to_take(reference, primitive, tensors)
+    if first.is_meta or is_transformed():
         refuse_without_float64(first.device)
         return None
-    else:
-        backend = backend_for(name, first.device)
-        if backend is llvm:  # under a dispatch mode, such as a FLOP counter, that it would bypass
-            backend = reference
+    backend = backend_for(name, device := first.device)
+    if backend is llvm:  # under a dispatch mode, such as a FLOP counter, that it would bypass
+        backend = reference
     if primitive not in backend.TAKES and primitive not in reference.TAKES:
         return None
     for x in tensors:
-        if x is not None and not (
-            (x.is_cpu if on_cpu else x.device == first.device) and has_memory(x)
-        ):
+        if x is not None and not (x.device == device and has_memory(x)):
             return None
     return _first_to_take(backend, primitive, tensors)
 

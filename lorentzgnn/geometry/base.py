@@ -125,7 +125,7 @@ class Geometry(ABC):
         return self.to_euclidean(y)
 
     def seen_from(self, x: Row, y: Row) -> Row:
-        """The frame coordinates of the vector that leads from x to y."""
+        """The frame coordinates of the vector that leads from x to y. It needs float64 inside."""
         return self.to_frame(x, self.logmap(x, y))
 
     def inner(self, x: Row, u: Row, v: Row) -> Row:

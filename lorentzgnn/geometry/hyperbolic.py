@@ -104,6 +104,13 @@ class HyperbolicGeometry(Geometry):
     def boost(self, x: Row, to: Row) -> Row:
         return self.from_space(self._boost(self.space(x), self.space(to)))
 
+    def seen_from(self, x: Row, y: Row) -> Row:
+        if self.double:
+            return super().seen_from(x, y)
+        # This loses cosh²(radius) of float64's digits, which float32 points do not have.
+        s = self._boost(self.space(y), -self.space(x))
+        return rescaled(s, asinhc(self.c * dot(s, s)))
+
     def _follow(self, s: Row, frame: Row) -> Row:
         spent = (2.0 * self.time(s) / self.R).detach().log()
         return self.from_space(

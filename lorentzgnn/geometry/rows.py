@@ -16,8 +16,8 @@ _ASINHC = [(-1) ** n * math.comb(2 * n, n) / 4**n / (2 * n + 1) for n in range(8
 
 def dot(a: Row, b: Row) -> Row:
     """The Euclidean product of two rows, as a column."""
-    if a is b and not isinstance(a, torch.Tensor):
-        return a.squared_norm()
+    if not isinstance(a, torch.Tensor) and hasattr(a, "dot_with"):
+        return a.dot_with(b)
     return (a * b).sum(-1, keepdim=True)
 
 

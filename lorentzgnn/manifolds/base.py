@@ -125,7 +125,8 @@ class Manifold(geoopt.Manifold):
 
     def sum_rows(self, formula: str | Callable[..., Row], *args: Any) -> Tensor:
         """The sum of :meth:`map_rows` over all rows, in float64, with no temporary."""
-        return row_total(in_geometry, self.geometry, True, formula, self.curvature(), *args)
+        double = working_dtype(*args) == torch.float64
+        return row_total(in_geometry, self.geometry, double, formula, self.curvature(), *args)
 
     def map_product(
         self,

@@ -50,10 +50,15 @@ class HyperLayerNorm(ManifoldModule):
         return self.manifold.map_rows(_layer_norm, x, *settings, dtype=working_dtype(x))
 
 
-def _recenter(geometry: Geometry, center: Row, x: Row, gain: Row, shift: Row) -> Row:
+def _recenter(geometry: Geometry, center: Row, x: Row, gain: Row, to: Row) -> Row:
     offset = geometry.seen_from(center, x)
     moved = geometry.from_euclidean(rescaled(offset, gain))
-    return geometry.boost(moved, geometry.from_euclidean(shift))
+    return geometry.boost(moved, to)
+
+
+def _squared_offset(geometry: Geometry, center: Row, x: Row) -> Row:
+    offset = geometry.seen_from(center, x)
+    return dot(offset, offset)
 
 
 def _moved_mean(geometry: Geometry, mean: Row, center: Row, momentum: Row) -> Row:
@@ -108,7 +113,7 @@ class HyperBatchNorm(ManifoldModule):
             if (count := x.numel() // x.size(-1)) == 1:
                 raise ValueError("HyperBatchNorm needs more than one point in 'x' while training")
             center = manifold.normalize(manifold.sum_rows("lift", x), working_dtype(x))
-            variance = manifold.sum_rows("dist2", center, x).squeeze(0) / count
+            variance = manifold.sum_rows(_squared_offset, center, x).squeeze(0) / count
             with torch.no_grad():
                 mean = self.running_mean
                 mean.copy_(manifold.map_rows(_moved_mean, mean, center, self.momentum))
@@ -116,4 +121,6 @@ class HyperBatchNorm(ManifoldModule):
         else:
             center, variance = manifold.from_euclidean(self.running_mean), self.running_var
         gain = self.weight * (variance + self.eps).rsqrt()
-        return manifold.map_rows(_recenter, center, x, gain, self.bias)
+        dtype = working_dtype(x, self.bias)
+        to = manifold.map_rows("from_euclidean", self.bias, dtype=dtype)
+        return manifold.map_rows(_recenter, center, x, gain, to, dtype=dtype, cancels=True)

@@ -14,6 +14,14 @@ from .checks import is_capturing
 Sorted = TypeVar("Sorted")
 
 
+def for_training(make: Callable[..., Sorted], *args: Any) -> Sorted:
+    """``make(*args)``, for a cache: it may serve training later, as an inference tensor cannot."""
+    if not torch.is_inference_mode_enabled():
+        return make(*args)
+    with torch.inference_mode(False):
+        return make(*args)
+
+
 class Graph:
     """Directed edges from sources to targets. It holds structure, never weights.
 
@@ -52,7 +60,7 @@ class Graph:
         return self.sorted_by(reference.sort_edges, transpose)
 
     def sorted_by(
-        self, sort: Callable[[Tensor, Tensor, int, bool], Sorted], transpose: bool = False
+        self, sort: Callable[[Tensor, bool, int, bool], Sorted], transpose: bool = False
     ) -> Sorted:
         """Like :meth:`csr`, in the form that a back end's ``sort`` gives."""
         found = self._sorted.get((sort, transpose))
@@ -61,9 +69,9 @@ class Graph:
         if not self.checked:
             raise ValueError("Only a graph from prepare_graph can be sorted")
         keep = self._may_keep(sort)
-        # The cached result may serve training later, which an inference tensor cannot.
-        with torch.inference_mode(False):
-            found = sort(*self.ends(transpose), self.num_rows(transpose), keep and self.lasting)
+        found = for_training(
+            sort, self.edge_index, transpose, self.num_rows(transpose), keep and self.lasting
+        )
         if keep:
             self._sorted[sort, transpose] = found
         return found
@@ -80,8 +88,7 @@ class Graph:
         targets = torch.arange(self.num_targets, dtype=index.dtype, device=index.device)
         index = torch.cat([index, torch.stack([targets + shift, targets])], 1)
         if not torch.compiler.is_compiling() and index.is_inference():
-            with torch.inference_mode(False):
-                index = index.clone()
+            index = for_training(index.clone)
         sizes = max(shift + self.num_targets, self.num_sources), self.num_targets
         rooted = Graph(index, *sizes, checked=self.checked, lasting=keep and self.lasting)
         if keep:

@@ -11,7 +11,7 @@ from ..geometry import Geometry
 from ..geometry.rows import Row
 from .call import Call, Tensors, gradients_by_torch
 from .graph import Graph
-from .precision import is_near
+from .precision import FLOAT32_RUN, is_near
 from .prepare import trusted
 from .rowcall import RowCall, split_arguments
 from .rowwise import rowwise
@@ -104,7 +104,7 @@ class MeanCall(Call):
 
     def _summing(self, h: Tensor, weight: Tensor | None) -> tuple[Tensor, Any]:
         weight = weight if weight is None or weight.dtype == h.dtype else weight.to(h.dtype)
-        return self.backend.spmm_stage(self.graph, h, weight, self.loops, False, True)
+        return self.backend.spmm_stage(self.graph, h, weight, self.loops, False, FLOAT32_RUN)
 
     def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
         self.graph = trusted(self.graph)
@@ -149,7 +149,7 @@ class MeanCall(Call):
 
         weight = weight if weight is None else weight.to(total.dtype)
         count = graph.num_sources
-        of_lifts, summing = backend.spmm_stage(graph, pulled, weight, self.loops, True, False)
+        of_lifts, summing = backend.spmm_stage(graph, pulled, weight, self.loops, True, 0)
         if self._sums_source(source, total.dtype):
             backend.run(count, summing)
             return of_lifts if needed[0] else None, *grads[1:]

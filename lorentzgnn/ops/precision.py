@@ -1,14 +1,17 @@
 """In which dtype a centroid's sum must be stored."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from ..backends.dispatch import Backend, choose
 from .space import Space
 
-# LLVM's kernels add in float64, so only the rounding of their input and output counts. That moves a
-# centroid by at most 2 eps cosh²(radius), which is 3.4e-5 where cosh(radius) has this value.
+# Rounding a sum's terms and result to float32 moves a centroid by at most 2 eps cosh²(radius), and
+# adding runs of 8 terms in float32 by 4 more. Together that is 1e-4 where cosh(radius) is this.
 _FLOAT32_UP_TO_COSH = 12.0
+FLOAT32_RUN = 8
 # The greatest product of two points' times for a float32 inner product, which is then off by 6e-5.
 _FLOAT32_UP_TO_TIMES = 256.0
 _FLOAT32_FROM = 1 << 15  # numbers; for fewer, looking takes longer than float64 does
@@ -34,12 +37,11 @@ def lifts_for_product(space: Space, x: Tensor, duals: Tensor) -> Tensor | None:
         return None
     h = x if space.time_dims else space.map_rows("lift", x)
     longest = float(duals.detach()[:, 1:].norm(dim=1).max()) / 2
-    is_exact = backend.greatest_head(h) * longest <= _FLOAT32_UP_TO_TIMES
+    is_exact = not backend.any_head_above(h, _FLOAT32_UP_TO_TIMES / max(longest, 1.0))
     return h if is_exact and not torch.is_autocast_enabled("cpu") else None
 
 
 def is_near(backend: Backend, lifts: Tensor, c: Tensor | float, sums: int = 1) -> bool:
     """Whether so many ``sums`` in a row of these lifts may be stored in float32."""
-    greatest_time = backend.greatest_head(lifts)
-    cosh_squared = (c if isinstance(c, float) else c.item()) * greatest_time * greatest_time
-    return sums * cosh_squared <= _FLOAT32_UP_TO_COSH**2
+    c = c if isinstance(c, float) else c.item()
+    return not backend.any_head_above(lifts, _FLOAT32_UP_TO_COSH / math.sqrt(c * max(sums, 1)))

@@ -8,9 +8,9 @@ import xxhash
 from torch import Tensor
 
 from ..backends._compat import edit_count, never_compiled, uncoalesced_parts
-from ..backends.dispatch import choose
+from ..backends.dispatch import Backend, choose
 from .checks import OutOfRange, all_below, is_capturing, is_concrete, require
-from .graph import Graph, WatchedGraph
+from .graph import Graph, WatchedGraph, for_training
 from .numbers import as_size
 
 MAX_SIZE = 2**31 - 64  # nodes or edges: indices are kept in 32 bits
@@ -57,6 +57,8 @@ def prepare_graph(
         flip = adj.layout != torch.sparse_csc
     if not all(map(is_concrete, parts)):
         return Graph(_edge_index(parts, flip), num_sources, num_targets), values
+    if values is None and (backend := choose("edges", parts[0])):
+        return _compared(backend, parts[0], num_sources, num_targets, flip), values
     return _remembered(parts, num_sources, num_targets, flip), values
 
 
@@ -121,6 +123,31 @@ def _fingerprint(index: Tensor) -> Hashable:
     return xxhash.xxh3_64_intdigest(dense.contiguous().numpy().data)
 
 
+def _compared(backend: Backend, index: Tensor, sources: int, targets: int, flip: bool) -> Graph:
+    """Like :func:`_remembered`, where a kernel compares the edges with the graph's own copy."""
+    storage = index.untyped_storage()
+    key = sources, targets, flip, index.storage_offset(), index.shape, index.stride()
+    if (views := _cache.get(storage)) is None:
+        views = _cache[storage] = {}
+    elif key in views and not backend.edges_differ(
+        index, flip, (graph := views[key][1]).edge_index
+    ):
+        return graph
+    _require_size(index, sources, targets)
+    own = for_training(backend.copy_edges, index.flip(0) if flip else index, sources, targets)
+    if own is None:
+        return _checked((index,), sources, targets, flip, lasting=True)  # which says what is wrong
+    if len(views) >= _VIEWS_KEPT:
+        views.clear()
+    views[key] = None, (graph := Graph(own, sources, targets, checked=True, lasting=True))
+    return graph
+
+
+def _require_size(index: Tensor, sources: int, targets: int) -> None:
+    if max(index.size(1) + targets, sources + targets) > MAX_SIZE:
+        raise ValueError(f"A graph may have {MAX_SIZE} nodes and edges at most; sample subgraphs")
+
+
 # The compiler skips a caller that has a sparse argument, and would then try to compile this.
 @never_compiled
 def _remembered(parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool) -> Graph:
@@ -156,8 +183,7 @@ def _checked(
     parts: tuple[Tensor, ...], sources: int, targets: int, flip: bool, lasting: bool
 ) -> Graph:
     index = _edge_index(parts, flip)
-    if max(index.size(1) + targets, sources + targets) > MAX_SIZE:
-        raise ValueError(f"A graph may have {MAX_SIZE} nodes and edges at most; sample subgraphs")
+    _require_size(index, sources, targets)
     for side, (size, role) in enumerate(((sources, "source"), (targets, "target"))):
         in_range = all_below(index[side], size)
         require(

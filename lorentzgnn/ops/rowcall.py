@@ -108,7 +108,8 @@ class RowCall(Call):
         """The first of a kernel's arguments."""
         arguments: list[Any] = [*self.numbers]
         for x, width in zip(tensors, self.plan.widths, strict=True):
-            arguments += as_rows(x, width, batch, count)
+            is_plain = x.numel() == count * width and x.is_contiguous()
+            arguments += (x, width) if is_plain else as_rows(x, width, batch, count)
         return arguments
 
     def add_gradients(

@@ -70,8 +70,7 @@ class _GroupTotals(RowCall):
         out = backend.empty((groups.size, plan.width), tensors[0], torch.float64).zero_()
         count = groups.num_edges
         arguments = [*self.inputs(tensors, (count,), count), out, plan.width]
-        stage = plan.forward.into_groups(arguments, groups, *backend.sort_groups(groups))
-        backend.run(groups.size, stage)
+        backend.run(groups.size, plan.forward.into_groups(arguments, groups))
         return (out,)
 
     def backward(self, saved: Tensors, needed: Sequence[bool], grad: Tensor) -> Tensors:

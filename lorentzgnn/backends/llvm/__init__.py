@@ -15,8 +15,8 @@ from .memory import empty
 from .pairwise import scaled_cdist, scaled_edge_distance
 from .rows import ALWAYS_DOUBLE, RowKernel
 from .scan import decaying_sum
-from .search import close_pairs, greatest_head
-from .sort import sort_groups
+from .search import any_head_above, close_pairs
+from .sort import copy_edges, edges_differ
 from .sparse import peaks, sddmm, spmm, spmm_stage
 
 __all__ = [
@@ -24,10 +24,12 @@ __all__ = [
     "MAX_WIDTH",
     "RowKernel",
     "close_pairs",
+    "copy_edges",
     "decaying_sum",
     "dropout",
+    "edges_differ",
     "empty",
-    "greatest_head",
+    "any_head_above",
     "linear_gradient_stages",
     "linear_stages",
     "peaks",
@@ -35,7 +37,6 @@ __all__ = [
     "scaled_cdist",
     "scaled_edge_distance",
     "sddmm",
-    "sort_groups",
     "spmm",
     "spmm_stage",
     "square_matmul",
@@ -81,6 +82,7 @@ TAKES: dict[str, Callable[..., bool]] = {
     "rows": lambda *_: True,
     "float32_sums": lambda *points: all(x.dtype == torch.float32 for x in points),
     "sparse": _takes_sparse,
+    "edges": lambda index: index.dim() == 2,
     "peaks": _takes_sparse,
     "linear": beats_blas,
     "linear_rows": takes_linear,

@@ -65,7 +65,7 @@ class Value:
     __sub__ = _operator("fsub", "sub")
     __mul__ = __rmul__ = _operator("fmul", "mul", ("contract",))
     __truediv__ = _operator("fdiv", "sdiv")
-    __and__, __xor__ = _operator("", "and_"), _operator("", "xor")
+    __and__, __or__, __xor__ = (_operator("", name) for name in ("and_", "or_", "xor"))
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     equals, differs = map(_comparison, ("==", "!="))
@@ -264,6 +264,15 @@ class Kernel:
             address = self.emit.alloca(element, count)
         address.align, address.type = CACHE_LINE, POINTER
         return Array(self, address, torch.float32 if element == F32 else torch.float64)
+
+    def flag(self) -> Array:
+        """The next argument is the address of one integer, which any row may set to 1."""
+        return Array(self, self._argument("Q", POINTER), torch.int64)
+
+    def zero(self, array: Array, count: Value | int) -> None:
+        size = self.start.like(count) * array.dtype.itemsize
+        arguments = array.address, ir.IntType(8)(0), size.ir, ir.IntType(1)(0)
+        self.call("llvm.memset.p0.i64", ir.VoidType(), *arguments)
 
     def integer(self) -> Value:
         return Value(self, self._argument("q", I64))

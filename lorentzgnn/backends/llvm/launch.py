@@ -32,7 +32,8 @@ class Stage:
 
     Attributes:
         cost: Roughly the numbers that one row touches, which decides how many threads share it.
-        tasks: If not 0, it has room for the partial sums of only so many tasks.
+        tasks: If not 0, it has room for the partial sums of only so many tasks. With 1, it gets
+            all rows in one call.
         finish: What to do once all rows are done.
     """
 
@@ -64,6 +65,12 @@ class Compiled:
     def __call__(self, rows: int, cost: int, *args: Any) -> None:
         run(rows, self.stage(cost, *args))
 
+    def raises_flag(self, rows: int, cost: int, *args: Any) -> bool:
+        """Run a kernel whose last argument is a ``flag``, and say whether any row raised it."""
+        flag = ctypes.c_int64()
+        run(rows, self.stage(cost, *args, ctypes.addressof(flag)))
+        return flag.value != 0
+
 
 def tasks_for(rows: int, cost: int, sums: int = 0) -> int:
     """Among how many tasks to split a reduction to so many ``sums``, which each keeps apart."""
@@ -85,6 +92,10 @@ def run(rows: int, *stages: Stage) -> None:
     if rows * cost < 2 * TASK_COST:
         for stage in stages:
             stage.kernel.run_here(stage.packed, 0, rows, 0)
+    elif tasks == 1 and len(stages) > 1:  # one that must have all rows at once holds up no other
+        for stage in stages:
+            run(rows, stage)
+        return
     else:
         _share(rows, max(TASK_COST // cost, -(-rows // tasks)), stages)
     for stage in stages:

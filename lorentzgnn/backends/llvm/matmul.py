@@ -45,14 +45,18 @@ def outer_sums(grad: Tensor, x: Tensor, of_weight: Tensor, of_bias: Tensor) -> S
     cost, kernel = _cost(height, width), _outer_sums(height, width)
     tasks = tasks_for(x.numel() // width, cost, 4 * height * width)
     results = of_weight, of_bias
-    sums = results if tasks == 1 else [empty((tasks, *out.shape), x) for out in results]
-    stage = kernel.stage(cost, grad, x, sums[0].zero_(), sums[1].zero_())
+    if tasks == 1:
+        stage = kernel.stage(cost, grad, x, *results, True)
+        stage.tasks = 1
+        return stage
+    sums = [empty((tasks, *out.shape), x).zero_() for out in results]
+    stage = kernel.stage(cost, grad, x, *sums, False)
 
     def add_up() -> None:
         for partial, out in zip(sums, results, strict=True):
             torch.sum(partial, 0, out=out)
 
-    stage.tasks, stage.finish = tasks, add_up if tasks > 1 else None
+    stage.tasks, stage.finish = tasks, add_up
     return stage
 
 
@@ -168,6 +172,9 @@ def _outer_sums(height: int, width: int) -> Compiled:
     kernel = Kernel()
     g, x, sums, of_rows = (kernel.array(torch.float32) for _ in range(4))
     sums, of_rows = sums + kernel.task * (height * width), of_rows + kernel.task * height
+    with kernel.when(kernel.integer().differs(0)):  # this one call has all rows
+        kernel.zero(sums, height * width)
+        kernel.zero(of_rows, height)
     panel, odd_column = kernel.scratch(TILE * _PANEL), kernel.scratch(height)
 
     def sweep(first: Value, depth: Value, left: Value | int, across: int) -> None:

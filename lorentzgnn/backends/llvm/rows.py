@@ -11,6 +11,7 @@ from ..trace import RowFormula, Rows, TracedRow
 from .compiler import made_once
 from .language import F64, Array, Kernel, Value, Variable
 from .launch import Compiled, Stage, tasks_for
+from .sort import declare_csr, sort_groups
 from .tiles import Place, Tiles
 
 ALWAYS_DOUBLE = True  # it costs little beside the memory traffic
@@ -40,11 +41,14 @@ class RowKernel:
         """For ``count`` units of ``heads`` rows. Row i reads the last input at ``index[i]``."""
         strided = tuple(map(bool, arguments[self._strides]))
         kernel, sums, size = self._kernel(strided, None if index is None else "reads")
-        if not sums:
-            return kernel.stage(self.cost * heads, heads, *arguments, None, index)
-        tasks = tasks_for(count, self.cost * heads)
+        cost = self.cost * heads
+        tasks = tasks_for(count, cost) if sums else 0
+        if tasks <= 1:
+            stage = kernel.stage(cost, heads, *arguments, None, index)
+            stage.tasks = tasks
+            return stage
         partial = torch.zeros(tasks * size, dtype=torch.float64, device="cpu")
-        stage = kernel.stage(self.cost * heads, heads, *arguments, partial, index)
+        stage = kernel.stage(cost, heads, *arguments, partial, index)
 
         def add_up() -> None:
             for place, offset, width in sums:
@@ -54,13 +58,11 @@ class RowKernel:
         stage.tasks, stage.finish = tasks, add_up
         return stage
 
-    def into_groups(
-        self, arguments: list[Any], groups: Groups, ptr: Tensor, members: Tensor
-    ) -> Stage:
+    def into_groups(self, arguments: list[Any], groups: Groups) -> Stage:
         """A stage over ``groups``, which adds the result for each row to that of its group."""
         kernel, _, _ = self._kernel(tuple(map(bool, arguments[self._strides])), "sums")
         cost = self.cost * (groups.num_edges // (groups.size or 1) + 1)
-        return kernel.stage(cost, 1, *arguments, None, groups.index, ptr, members)
+        return kernel.stage(cost, 1, *arguments, None, groups.index, sort_groups(groups))
 
     def _write(
         self, strided: tuple[bool, ...], groups: str | None
@@ -82,19 +84,29 @@ class RowKernel:
                 sums.append((len(self.numbers) + 2 * k, size, rows[k].row.width))
                 size += rows[k].row.width
         size += _APART
-        for argument, offset, _ in sums:
-            own = _strided(partial + kernel.task * size + offset, heads, False)
-            places[(argument - len(self.numbers)) // 2] = own._replace(adds=True)
+        own, results = kernel.scratch(size, F64), []
+        for argument, offset, width in sums:
+            k = (argument - len(self.numbers)) // 2
+            results.append((places[k].address(kernel.start), offset, width))
+            places[k] = _strided(own + offset, heads, False)._replace(adds=True)
+        if sums:
+            kernel.zero(own, size)
         start, stop = kernel.start * heads, kernel.stop * heads
         if groups:
             last = -1 if groups == "sums" else first - 1
             places[last] = _through(index, places[last])._replace(adds=groups == "sums")
             if groups == "sums":
-                ptr, members = kernel.array(torch.int32), kernel.array(torch.int32)
+                ptr, _, members = declare_csr(kernel)
                 places, start, stop = [_through(members, x) for x in places], ptr[start], ptr[stop]
         given |= {x.row: place for x, place in zip(self.inputs, places, strict=False)}
         outputs = [(place, x.row) for x, place in zip(self.outputs, places[first:], strict=True)]
         Tiles(kernel, given, outputs).write(start, stop)
+        for result, offset, width in results:
+            with kernel.loop(0, width) as j:
+                with kernel.when(partial.is_given()):
+                    partial[kernel.task * size + offset + j] += own[offset + j]
+                with kernel.when(partial.is_given().equals(0)):
+                    result[j] = own[offset + j]
         return kernel.compile(), sums, size
 
 

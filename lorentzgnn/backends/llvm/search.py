@@ -1,12 +1,12 @@
-"""Searching rows: for close pairs within packed segments, and for the greatest first number."""
+"""Searching rows: for close pairs within packed segments, and for a large first number."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .compiler import made_once
-from .language import F32, FLOATS, Kernel, Variable, chunks, inner_product, sum_lanes
-from .launch import Compiled, run, tasks_for
+from .language import F32, F64, FLOATS, Kernel, Variable, chunks, inner_product, sum_lanes
+from .launch import Compiled
 from .memory import panels
 
 SKETCH_WIDTH = 8
@@ -25,26 +25,18 @@ def close_pairs(x: Tensor, end: Tensor, radius: float, capacity: int) -> tuple[T
     return torch.stack([rows[listed], found[rows[listed], slot]]), crowded.nonzero().squeeze(1)
 
 
-def greatest_head(x: Tensor) -> float:
-    """Of the rows' first numbers, leaving out NaN; 0 if none is greater."""
+def any_head_above(x: Tensor, limit: float) -> bool:
+    """Whether the first number of any row is above ``limit``."""
     x = x if x.dim() == 2 else x.reshape(-1, x.size(-1))
-    rows = x.size(0)
-    tasks = tasks_for(rows, FLOATS)
-    found = torch.zeros(tasks, dtype=x.dtype, device="cpu")
-    stage = _greatest_head(x.dtype).stage(FLOATS, x, x.stride(0), found)
-    stage.tasks = tasks
-    run(rows, stage)
-    return max(found.tolist())
+    return _any_head_above(x.dtype).raises_flag(x.size(0), 4, x, x.stride(0), limit)
 
 
 @made_once
-def _greatest_head(dtype: torch.dtype) -> Compiled:
+def _any_head_above(dtype: torch.dtype) -> Compiled:
     kernel = Kernel()
-    x, stride, found = kernel.array(dtype), kernel.integer(), kernel.array(dtype)
-    greatest = Variable(found[kernel.task])
-    with kernel.rows() as i:
-        greatest.set(x[i * stride].maximum(greatest.get()))
-    found[kernel.task] = greatest.get()
+    x, stride, limit, flag = kernel.array(dtype), kernel.integer(), kernel.real(), kernel.flag()
+    with kernel.rows() as i, kernel.when(x[i * stride].to(F64) > limit):
+        flag[0] = i.like(1)
     return kernel.compile()
 
 

@@ -23,39 +23,44 @@ from .launch import Compiled, Stage, run
 from .memory import empty
 from .sort import LOOK_AHEAD, declare_csr, sort_edges
 
+Piece = tuple[int, int, int]  # of a row: its head, offset and lanes
+
 _ACCUMULATORS = REGISTERS - 2
 
 
 def spmm(
     graph: Edges, x: Tensor, weight: Tensor | None, loops: bool, transpose: bool, exact: bool
 ) -> Tensor:
-    out, stage = spmm_stage(graph, x, weight, loops, transpose, exact)
+    out, stage = spmm_stage(graph, x, weight, loops, transpose, int(exact))
     run(out.size(0), stage)
     return out
 
 
 def spmm_stage(
-    graph: Edges, x: Tensor, weight: Tensor | None, loops: bool, transpose: bool, exact: bool
+    graph: Edges, x: Tensor, weight: Tensor | None, loops: bool, transpose: bool, runs: int
 ) -> tuple[Tensor, Stage]:
+    """Terms are added in their own dtype in ``runs`` of so many, and those in float64; 0 is all."""
     csr, rows = graph.sorted_by(sort_edges, transpose), graph.num_rows(transpose)
     dtype, heads, width = _layout(x)
     out = empty((rows, heads, width) if x.dim() == 3 else (rows, width), x)
-    kernel = _spmm(dtype, heads, width, weight is not None, loops, exact)
+    kernel = _spmm(
+        dtype, heads, width, weight is not None, loops, runs if dtype == torch.float32 else 0
+    )
     weight = weight if weight is None else weight.contiguous()
-    return out, kernel.stage(_row_cost(graph, rows, x), *csr, x.contiguous(), weight, out)
+    return out, kernel.stage(_row_cost(graph, rows, x), csr, x.contiguous(), weight, out)
 
 
 def sddmm(graph: Edges, a: Tensor, b: Tensor) -> Tensor:
     csr, rows = graph.sorted_by(sort_edges), graph.num_rows()
     out = empty((graph.num_edges, *a.shape[1:-1]), a)
-    _sddmm(*_layout(a))(rows, _row_cost(graph, rows, a), *csr, a.contiguous(), b.contiguous(), out)
+    _sddmm(*_layout(a))(rows, _row_cost(graph, rows, a), csr, a.contiguous(), b.contiguous(), out)
     return out
 
 
 def peaks(graph: Edges, score: Tensor) -> Tensor:
     csr, rows = graph.sorted_by(sort_edges), graph.num_rows()
     out, kernel = empty(score.shape, score), _peaks(score.dtype, score.size(1))
-    kernel(rows, 2 * _row_cost(graph, rows, score), *csr, score.contiguous(), out)
+    kernel(rows, 2 * _row_cost(graph, rows, score), csr, score.contiguous(), out)
     return out
 
 
@@ -70,33 +75,53 @@ def _row_cost(graph: Edges, rows: int, x: Tensor) -> int:
 
 @made_once
 def _spmm(
-    dtype: torch.dtype, heads: int, width: int, weighted: bool, loops: bool, exact: bool
+    dtype: torch.dtype, heads: int, width: int, weighted: bool, loops: bool, runs: int
 ) -> Compiled:
-    """out[i] = Σ weight[edge] x[column], plus x[i] with ``loops``; ``exact`` sums in float64."""
+    """out[i] = Σ weight[edge] x[column], plus x[i] with ``loops``."""
     kernel = Kernel()
     ptr, column, edge = declare_csr(kernel)
     x, weight, out = (kernel.array(dtype) for _ in range(3))
-    element = F64 if exact else STORED_AS[dtype]
+    element, stride = F64 if runs == 1 else STORED_AS[dtype], heads * width
     lanes = LANES if element == F64 else FLOATS
-    stride = heads * width
     pieces = [(h, h * width + at, n) for h in range(heads) for at, n in chunks(width, lanes)]
+
+    def add_up(sums: list[Variable], part: list[Piece], start: Value, stop: Value) -> None:
+        with kernel.loop(start, stop) as slot:
+            left, right = part[0][1], part[-1][1] + part[-1][2]
+            (x + column[slot + LOOK_AHEAD] * stride + left).prefetch(right - left)
+            if weighted:
+                (weight + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
+            row, weights = x + column[slot] * stride, weight + edge[slot] * heads
+            for accumulator, (h, at, n) in zip(sums, part, strict=True):
+                term = row.load(at, n).to(element)
+                accumulator.add(term * weights[h].to(element) if weighted else term)
+
+    def zeros(part: list[Piece]) -> list[Variable]:
+        return [Variable(kernel.constant(0, element, n)) for *_, n in part]
+
+    def store(i: Value, part: list[Piece], sums: list[Variable]) -> None:
+        for accumulator, (_, at, _) in zip(sums, part, strict=True):
+            (out + i * stride)[at] = accumulator.get()
+
     sweeps = -(-len(pieces) // _ACCUMULATORS)
     with kernel.rows() as i:
+        start, stop = ptr[i], ptr[i + 1]
+        first_stop = stop.minimum(start + runs) if runs > 1 else stop
         for first, count in chunks(len(pieces), -(-len(pieces) // sweeps)):
             part = pieces[first : first + count]
             own = [(x + i * stride).load(at, n).to(element) for _, at, n in part] if loops else []
-            sums = [Variable(v) for v in own or (kernel.constant(0, element, n) for *_, n in part)]
-            with kernel.loop(ptr[i], ptr[i + 1]) as slot:
-                start, stop = part[0][1], part[-1][1] + part[-1][2]
-                (x + column[slot + LOOK_AHEAD] * stride + start).prefetch(stop - start)
-                if weighted:
-                    (weight + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
-                row, weights = x + column[slot] * stride, weight + edge[slot] * heads
-                for accumulator, (h, at, n) in zip(sums, part, strict=True):
-                    term = row.load(at, n).to(element)
-                    accumulator.add(term * weights[h].to(element) if weighted else term)
-            for accumulator, (_, at, _) in zip(sums, part, strict=True):
-                (out + i * stride)[at] = accumulator.get()
+            sums = list(map(Variable, own)) or zeros(part)
+            add_up(sums, part, start, first_stop)
+            if runs > 1:
+                with kernel.when(first_stop < stop):
+                    totals = [Variable(accumulator.get().to(F64)) for accumulator in sums]
+                    with kernel.loop(first_stop, stop, runs) as slot:
+                        add_up(more := zeros(part), part, slot, stop.minimum(slot + runs))
+                        for total, accumulator in zip(totals, more, strict=True):
+                            total.add(accumulator.get().to(F64))
+                    for total, accumulator in zip(totals, sums, strict=True):
+                        accumulator.set(total.get().to(element))
+            store(i, part, sums)
     return kernel.compile()
 
 

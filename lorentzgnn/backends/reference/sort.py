@@ -28,12 +28,13 @@ class Edges(Protocol):
     def num_rows(self, transpose: bool = False) -> int: ...
 
     def sorted_by(
-        self, sort: Callable[[Tensor, Tensor, int, bool], Sorted], transpose: bool = False
+        self, sort: Callable[[Tensor, bool, int, bool], Sorted], transpose: bool = False
     ) -> Sorted: ...
 
 
-def sort_edges(column_of: Tensor, row_of: Tensor, rows: int, lasting: bool) -> Csr:
+def sort_edges(edge_index: Tensor, transpose: bool, rows: int, lasting: bool) -> Csr:
     """A stable sort. If the result is ``lasting``, a back end may spend more on making it."""
+    column_of, row_of = edge_index[int(transpose)], edge_index[int(not transpose)]
     ptr, edge = group_by(row_of, rows)
     return Csr(ptr, column_of.index_select(0, edge), edge.int())
 

@@ -124,16 +124,21 @@ class TracedRow:
         return self._in_precision(other.is_double)
 
     def rescaled(self, factor: TracedRow | float) -> TracedRow:
-        """This row times a column. Its squared norm will follow from this row's, with no sum."""
+        """This row times a column. Its products with others follow from this row's own."""
         out = self._map("mul", column := self._coerce(factor))
         out.factors = self, column
         return out._from((self, lambda g: g * column), (column, lambda g: g * self))
 
-    def squared_norm(self) -> TracedRow:
-        if self.factors is None:
-            return (self * self)._total()
-        row, factor = self.factors
-        return row.squared_norm() * factor * factor
+    def dot_with(self, other: TracedRow | float) -> TracedRow:
+        """The sum of the products, with the factors of rescaled rows taken out of it."""
+        if self.factors is not None:
+            row, factor = self.factors
+            if other is self:
+                return row.dot_with(row) * factor * factor
+            return row.dot_with(other) * factor
+        if isinstance(other, TracedRow) and other.factors is not None:
+            return other.dot_with(self)
+        return (self * other)._total()
 
     def accumulate(self, other: TracedRow) -> TracedRow:
         """A sum that is not differentiated, and so is free to round once less."""

@@ -18,11 +18,11 @@ _LEAST_PIECE = 64
 _ORDER_FROM = 32
 
 
-def sort_edges(column_of: Tensor, row_of: Tensor, rows: int, lasting: bool) -> Walk:
+def sort_edges(edge_index: Tensor, transpose: bool, rows: int, lasting: bool) -> Walk:
     """For a ``lasting`` graph this waits for the device once, to learn whether there are hubs."""
-    edges = len(row_of)
+    edges = edge_index.size(1)
     # One buffer, as the refresh kernel finds the other two arrays after ptr.
-    csr = torch.cat(reference.sort_edges(column_of, row_of, rows, lasting))
+    csr = torch.cat(reference.sort_edges(edge_index, transpose, rows, lasting))
     ptr, column, edge = csr.split_with_sizes([rows + 1, edges, edges])
     if not lasting or edges < _ORDER_FROM:
         return Walk(column, ptr, edge=edge, piece=_piece(edges))
