@@ -114,6 +114,7 @@ class Manifold(geoopt.Manifold):
         *args: Any,
         dtype: torch.dtype | None = None,
         cancels: bool = False,
+        mild: bool = False,
     ) -> Tensor:
         """Run ``formula(geometry, *args)``, or the geometry's method of that name, as one kernel.
 
@@ -121,7 +122,7 @@ class Manifold(geoopt.Manifold):
         """
         dtype = dtype or working_dtype(*args)
         bound = self.geometry, dtype == torch.float64, formula, self.curvature()
-        return rowwise(in_geometry, *bound, *args, dtype=dtype, cancels=cancels)
+        return rowwise(in_geometry, *bound, *args, dtype=dtype, cancels=cancels, mild=mild)
 
     def sum_rows(self, formula: str | Callable[..., Row], *args: Any) -> Tensor:
         """The sum of :meth:`map_rows` over all rows, in float64, with no temporary."""

@@ -47,7 +47,9 @@ class HyperLayerNorm(ManifoldModule):
         """Map points to points."""
         check_points(self, self.manifold, x, self.in_channels)
         settings = self.weight, self.bias, 1 / self.in_channels, self.eps
-        return self.manifold.map_rows(_layer_norm, x, *settings, dtype=working_dtype(x))
+        manifold = self.manifold
+        mild = manifold.time_dims > 0  # the ball's rim cancels, and flat rows may have any size
+        return manifold.map_rows(_layer_norm, x, *settings, dtype=working_dtype(x), mild=mild)
 
 
 def _recenter(geometry: Geometry, center: Row, x: Row, gain: Row, to: Row) -> Row:

@@ -19,7 +19,11 @@ def working_dtype(*args: Any) -> torch.dtype:
 
 
 def rowwise(
-    formula: Formula, *args: Any, dtype: torch.dtype | None = None, cancels: bool = False
+    formula: Formula,
+    *args: Any,
+    dtype: torch.dtype | None = None,
+    cancels: bool = False,
+    mild: bool = False,
 ) -> Tensor:
     """Return ``formula(*args)``, computed in float32 or better.
 
@@ -34,14 +38,15 @@ def rowwise(
             traced once, so whatever may change must be among its arguments.
         *args: Tensors, Python floats, and hashable constants (a kernel is made for each value).
         dtype: Of the result. By default that of the widest argument, and at least float32.
-        cancels: The formula needs float64 inside. LLVM's kernels always have that.
+        cancels: The formula needs float64 inside. LLVM's kernels have that unless it is mild.
+        mild: Nothing in it cancels, or overflows float32.
     """
     signature, numbers, tensors = split_arguments(args)
     if not tensors:
         raise ValueError("A row formula needs at least one tensor among its arguments")
     backend = choose("rows", *tensors)
     dtype = dtype or working_dtype(*tensors)
-    if backend is not None and backend.ALWAYS_DOUBLE:
+    if backend is not None and backend.PREFERS_DOUBLE and not mild:
         double = True
     else:
         double = cancels or torch.float64 in (dtype, working_dtype(*tensors))

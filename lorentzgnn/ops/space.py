@@ -27,6 +27,7 @@ class Space(Protocol):
         *args: Any,
         dtype: torch.dtype | None = None,
         cancels: bool = False,
+        mild: bool = False,
     ) -> Tensor: ...
 
 

@@ -13,14 +13,14 @@ from .linear import beats_blas, linear_gradient_stages, linear_stages, takes_lin
 from .matmul import square_matmul
 from .memory import empty
 from .pairwise import scaled_cdist, scaled_edge_distance
-from .rows import ALWAYS_DOUBLE, RowKernel
+from .rows import PREFERS_DOUBLE, RowKernel
 from .scan import decaying_sum
 from .search import any_head_above, close_pairs
 from .sort import copy_edges, edges_differ
 from .sparse import peaks, sddmm, spmm, spmm_stage
 
 __all__ = [
-    "ALWAYS_DOUBLE",
+    "PREFERS_DOUBLE",
     "MAX_WIDTH",
     "RowKernel",
     "close_pairs",

@@ -14,7 +14,7 @@ from .launch import Compiled, Stage, tasks_for
 from .sort import declare_csr, sort_groups
 from .tiles import Place, Tiles
 
-ALWAYS_DOUBLE = True  # it costs little beside the memory traffic
+PREFERS_DOUBLE = True  # it costs little beside the memory traffic
 
 _SCALAR_MATHS = 16  # what a row's square roots and the like cost, in numbers moved
 _APART = 16  # doubles between two tasks' sums, so that they share no cache line

@@ -1,17 +1,17 @@
-"""The steps of a formula's record, on a tile of consecutive rows, in float64.
+"""The steps of a formula's record, on a tile of consecutive rows.
 
 The work alternates. A sweep goes along each row, and ends in its sums. Then the scalar maths that
-follows from them is done for the whole tile, with a lane for each row. So neither kind of work
-leaves lanes empty, and a kernel's size does not grow with the width.
+follows from them is done in float64 for the whole tile, with a lane for each row. So neither kind
+of work leaves lanes empty, and a kernel's size does not grow with the width.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..trace import TracedRow, in_order, in_parts
 from .elementary import exp, log
-from .language import F64, FLOATS, LANES, Array, Kernel, Value, Variable, sum_of_lanes
+from .language import F32, F64, FLOATS, LANES, Array, Kernel, Value, Variable, sum_of_lanes
 
 _FOR_EACH_COORDINATE: dict[str, Callable[..., Value]] = {
     "add": Value.__add__,
@@ -59,6 +59,11 @@ def _operands_along_row(step: TracedRow) -> Sequence[TracedRow]:
     return step.args if step.width > 1 else ()
 
 
+def _like(value: Value, step: TracedRow) -> Value:
+    """A number in the precision of ``step``; a condition as it is."""
+    return value.to(F64 if step.is_double else F32) if value.is_real else value
+
+
 class Tiles:
     """Writes ``outputs``, from ``given`` numbers and rows, into a kernel."""
 
@@ -76,7 +81,7 @@ class Tiles:
             for offset, part in enumerate(row)
         ]
         self.steps = in_order(store.part for store in self.stores)
-        self.size = 32 if max(step.width for step in self.steps) <= 128 else 8
+        self.size = 16 if max(step.width for step in self.steps) <= 128 else 8
         self.round: dict[TracedRow, int] = {}  # in which a column is computed, or a body can be
         self.shared: dict[TracedRow, Value] = {}
         self.columns: dict[TracedRow, Array] = {}  # those that outlive their round, for each row
@@ -123,7 +128,7 @@ class Tiles:
             with kernel.loop(start, stop, self.size) as first:
                 count = (stop - first).minimum(self.size)
                 for number in range(last):
-                    self._round(rounds[number], first, count, number == 0)
+                    self._round(rounds[number], first, count)
                 with kernel.loop(0, count) as r:
                     self._store_row(first + r, r)
 
@@ -137,12 +142,12 @@ class Tiles:
             return self._sums([step], row, row)[step]
         return _FOR_EACH_COORDINATE[step.op](*(self.shared[x] for x in step.args))
 
-    def _round(self, steps: list[TracedRow], first: Value, count: Value, is_first: bool) -> None:
+    def _round(self, steps: list[TracedRow], first: Value, count: Value) -> None:
         sums = [step for step in steps if step.op == "sum"]
         read = [step for step in steps if step.op == "input" and step in self.columns]
         with self.kernel.loop(0, count) as r:
             found = {step: self._input(step, first + r)[0] for step in read}
-            for step, value in (found | self._sums(sums, first + r, r, is_first)).items():
+            for step, value in (found | self._sums(sums, first + r, r)).items():
                 self.columns[step][r] = value
         # Lanes beyond the last row compute on stale numbers, which nothing reads.
         with self.kernel.loop(0, count, LANES) as r:
@@ -176,48 +181,56 @@ class Tiles:
         return self._column(step, r)
 
     def _sweep(
-        self,
-        bodies: Sequence[TracedRow],
-        row: Value,
-        r: Value,
-        use: Callable[[Mapping[TracedRow, Value], Value | int], None],
-    ) -> None:
-        """Go along one row, and ``use`` each stretch of these ``bodies``, all of one width."""
+        self, bodies: Sequence[TracedRow], row: Value, r: Value
+    ) -> Iterator[tuple[Mapping[TracedRow, Value], Value | int]]:
+        """Go along one row: each stretch of these ``bodies``, all of one width, and its offset."""
         steps = in_order(bodies, (), _operands_along_row)
-        scalars = {x: self._scalar(x, row, r).splat(FLOATS) for x in steps if x.width == 1}
-        arrays = {x: self._input(x, row) for x in steps if x.width > 1 and x.op == "input"}
+        columns = {x: self._scalar(x, row, r) for x in steps if x.width == 1}
+        wide = [x for x in steps if x.width > 1]
+        arrays = {x: self._input(x, row) for x in wide if x.op == "input"}
+        spread = {
+            (x, step.is_double): _like(columns[x], step).splat(FLOATS)
+            for step in wide
+            for x in step.args
+            if x in columns
+        }
         for at, lanes in self.kernel.along(bodies[0].width):
-            values = {x: scalar.first(lanes) for x, scalar in scalars.items()}
-            values |= {x: array.load(at, lanes).to(F64) for x, array in arrays.items()}
-            for x in steps:
-                if x not in values:
-                    values[x] = _FOR_EACH_COORDINATE[x.op](*(values[a] for a in x.args))
-            use(values, at)
+            values = {x: _like(array.load(at, lanes), x) for x, array in arrays.items()}
+            for step in wide:
+                if step not in arrays:
+                    operands = (
+                        spread[x, step.is_double].first(lanes)
+                        if x in columns
+                        else _like(values[x], step)
+                        for x in step.args
+                    )
+                    values[step] = _FOR_EACH_COORDINATE[step.op](*operands)
+            yield values, at
 
-    def _sums(
-        self, sums: Sequence[TracedRow], row: Value, r: Value, is_first: bool = False
-    ) -> dict[TracedRow, Value]:
-        found = {}
+    def _sums(self, sums: Sequence[TracedRow], row: Value, r: Value) -> dict[TracedRow, Value]:
+        found: dict[TracedRow, Value] = {}
         for width in sorted({step.args[0].width for step in sums}):
-            zeros = self.kernel.constant(0, F64, min(1 << (width - 1).bit_length(), FLOATS))
-            totals = {step: Variable(zeros) for step in sums if step.args[0].width == width}
-
-            def add(values: Mapping[TracedRow, Value], _: object) -> None:
-                for step, total in totals.items():  # noqa: B023
-                    total.add(values[step.args[0]].widen(zeros.lanes))  # noqa: B023
-
-            self._sweep([step.args[0] for step in totals], row, r, add)
-            found |= {step: sum_of_lanes(total.get()) for step, total in totals.items()}
+            found |= self._sums_of_width([x for x in sums if x.args[0].width == width], row, r)
         return found
+
+    def _sums_of_width(self, sums: list[TracedRow], row: Value, r: Value) -> dict[TracedRow, Value]:
+        bodies = [step.args[0] for step in sums]
+        lanes = min(1 << (bodies[0].width - 1).bit_length(), FLOATS)
+        totals = [Variable(_like(self.kernel.constant(0, F64, lanes), x)) for x in bodies]
+        for values, _ in self._sweep(bodies, row, r):
+            for total, body in zip(totals, bodies, strict=True):
+                total.add(values[body].widen(lanes))
+        return {x: sum_of_lanes(t.get()).to(F64) for x, t in zip(sums, totals, strict=True)}
 
     def _store_row(self, row: Value, r: Value) -> None:
         def write(store: _Store, target: Array, at: Value | int, value: Value) -> None:
-            target[at] = value + target.load(at, value.lanes) if store.place.adds else value
+            target[at] = target.load(at, value.lanes) + value.to(F64) if store.place.adds else value
 
         # Memory would stand idle during the scalar maths, so ask for the next tile now.
-        widths = {x.value[0]: x.value[1] + x.width for x in self.steps if x.op == "input"}
-        for source, width in widths.items():
-            place = self.given[source]
+        parts = [(self.given[x.value[0]], x.value[1], x) for x in self.steps if x.op == "input"]
+        for place, width in {
+            place: at + x.width for place, at, x in (*parts, *self.stores)
+        }.items():
             if isinstance(place, Place) and place.streams:
                 place.address(row + self.size).prefetch(width, whole=False)
         by_width = defaultdict(list)
@@ -226,11 +239,8 @@ class Tiles:
         # Columns are read first and written last, so that a result may replace its input.
         columns = [(s, to, self._scalar(s.part, row, r)) for s, to in by_width.pop(1, ())]
         for targets in by_width.values():
-
-            def use(values: Mapping[TracedRow, Value], at: Value | int) -> None:
-                for store, target in targets:  # noqa: B023
+            for values, at in self._sweep([store.part for store, _ in targets], row, r):
+                for store, target in targets:
                     write(store, target, at, values[store.part])
-
-            self._sweep([store.part for store, _ in targets], row, r, use)
         for store, target, value in columns:
             write(store, target, 0, value)

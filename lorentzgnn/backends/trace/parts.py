@@ -23,7 +23,8 @@ def body_widths(steps: Iterable[TracedRow]) -> dict[int, int]:
 def in_parts(results: Sequence[TracedRow]) -> list[list[TracedRow]]:
     """Each result's parts, in a new record that has no ``head``, ``tail`` or ``prepend``.
 
-    The ``value`` of an input there is the old input, and the part's offset in it.
+    The ``value`` of an input there is the old input, and the part's offset in it. Only bodies
+    keep their precision: a column is for the compiler to hold in float64.
     """
     steps, parts = in_order(results), {}
     body = body_widths(steps)
@@ -36,7 +37,9 @@ def in_parts(results: Sequence[TracedRow]) -> list[list[TracedRow]]:
 def _split(step: TracedRow, args: list[list[TracedRow]], widths: list[int]) -> list[TracedRow]:
     match step.op:
         case "input":
-            return [TracedRow("input", (), n, True, (step, at)) for at, n in enumerate(widths)]
+            return [
+                TracedRow("input", (), n, step.is_double, (step, at)) for at, n in enumerate(widths)
+            ]
         case "constant":
             return [step]
         case "head":
@@ -51,16 +54,21 @@ def _split(step: TracedRow, args: list[list[TracedRow]], widths: list[int]) -> l
                 total = column.accumulate(total)
             return [total]
     each = zip(*(x * len(widths) if len(x) == 1 else x for x in args), strict=True)
-    return [_step(step.op, operands, n) for operands, n in zip(each, widths, strict=True)]
+    return [_step(step, operands, n) for operands, n in zip(each, widths, strict=True)]
 
 
-def _step(op: str, args: Sequence[TracedRow], width: int) -> TracedRow:
+def _step(whole: TracedRow, args: Sequence[TracedRow], width: int) -> TracedRow:
+    op = whole.op
     if op == "accumulate":  # the gradients of a head and of a tail are padded with zeros
         args = [x for x in args if not _is_zero(x)] or args[:1]
         op = op if args[1:] else "same"
-    if op == "same" and args[0].width == width:
+    if (
+        op == "same"
+        and args[0].width == width
+        and (width == 1 or args[0].is_double == whole.is_double)
+    ):
         return args[0]
-    return TracedRow(op, args, width, True)
+    return TracedRow(op, args, width, whole.is_double)
 
 
 def _is_zero(step: TracedRow) -> bool:

@@ -15,7 +15,7 @@ from .compiler import INTERPRETED, gpu
 from .messages import message_gradients, message_outputs, messages
 from .pairwise import scaled_cdist, scaled_edge_distance
 from .refresh import refresh
-from .rows import ALWAYS_DOUBLE, RowKernel, run
+from .rows import PREFERS_DOUBLE, RowKernel, run
 from .scan import decaying_sum
 from .search import close_lists, list_outputs
 from .segments import segment_top
@@ -23,7 +23,7 @@ from .sort import sort_edges
 from .sparse import sddmm, spmm
 
 __all__ = [
-    "ALWAYS_DOUBLE",
+    "PREFERS_DOUBLE",
     "RowKernel",
     "close_lists",
     "decaying_sum",

@@ -10,7 +10,7 @@ from ..trace import RowFormula, Rows, TracedRow, in_order
 from .language import Kernel
 from .walk import PROGRAM, ROW
 
-ALWAYS_DOUBLE = False  # most cards take 32 to 64 times as long over float64
+PREFERS_DOUBLE = False  # most cards take 32 to 64 times as long over float64
 
 
 class RowKernel:
