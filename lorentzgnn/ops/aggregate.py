@@ -78,20 +78,20 @@ def aggregate(
         return _fused(backend, space, graph, given, mean, *then[:1])
     if backend := choose("sparse_rows", source, weight, root, space.log_c, *then[1:]):
         check_device(graph, source)
-        c, is_centroid = space.curvature(), mean is CENTROID
+        c, is_centroid = space.curvature(), mean == CENTROID
         fields = space.geometry, dtype == torch.float64, *mean, then[0] if then else None
         cancels, is_lifted = is_centroid and not space.is_flat, fresh and space.time_dims > 0
         learnt, fixed = (c, None) if isinstance(c, Tensor) else (None, c)
         settings = fields, root is source, cancels, is_lifted and is_centroid, fixed
         own = (roots[0] if roots else None), *then[1:]
         return run(MeanCall, backend, graph, settings, source, weight, learnt, *own)
-    if mean is CENTROID:
+    if mean == CENTROID:
         lifts = lift_for_sum(space, source, *roots, fresh=fresh)
     else:
         lifts = [space.map_rows(mean[0], x) for x in (source, *roots)]
     total = spmm(graph, lifts[0], weight, loops=root is source)
     total = total + lifts[1] if roots else total
-    out = space.map_rows(mean[1], total, dtype=dtype, cancels=mean is CENTROID)
+    out = space.map_rows(mean[1], total, dtype=dtype, cancels=mean == CENTROID)
     return space.map_rows(then[0], out, *then[1:], cancels=True) if then else out
 
 

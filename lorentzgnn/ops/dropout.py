@@ -10,21 +10,27 @@ from ..backends.dispatch import choose
 from .call import Call, Tensors, apply
 from .numbers import as_float
 
+_SLOPE_ALONE_FROM = 1 << 18  # numbers; torch's own operation then spends its time on page faults
+
 
 def dropout(x: Tensor, p: float, training: bool = True, negative_slope: float = 1.0) -> Tensor:
     """``F.dropout(F.leaky_relu(x, negative_slope), p, training)``, seeded by torch's generator."""
     p, negative_slope = as_float("p", p), as_float("negative_slope", negative_slope)
     if not 0 <= p <= 1:
         raise ValueError(f"A dropout probability must be between 0 and 1, not {p}")
-    if training and 0 < p < 1 and negative_slope >= 0 and (backend := choose("dropout", x)):
-        key = int(torch.randint(2**62, ()))
-        call = _Dropout(backend, None, key, p, negative_slope)
+    p = p if training else 0.0
+    has_work = p > 0 or (negative_slope != 1 and x.numel() >= _SLOPE_ALONE_FROM)
+    if has_work and p < 1 and negative_slope >= 0 and (backend := choose("dropout", x)):
+        if not p:
+            x = x.contiguous()
+            return apply(_Dropout(backend, None, 0, p, negative_slope), x, x.detach())
+        call = _Dropout(backend, None, int(torch.randint(2**62, ())), p, negative_slope)
         # The slope's gradient needs the input's signs. Kept entries of the output have the same
         # signs, and the next layer saves the output anyway, so this costs no memory.
         call.keeps_output = negative_slope != 1
         return apply(call, x, None)
     x = x if negative_slope == 1 else F.leaky_relu(x, negative_slope)
-    return F.dropout(x, p) if training and p else x
+    return F.dropout(x, p) if p else x
 
 
 class _Dropout(Call):

@@ -244,7 +244,7 @@ class Kernel:
         self._function = ir.Function(self._module, KERNEL, new_name())
         self._function.attributes.add("nounwind")
         self.emit = ir.IRBuilder(self._function.append_basic_block())
-        self._signature = ""
+        self._signature, self._is_tiled = "", False
         self._dtypes: dict[int, torch.dtype] = {}
         self._block = Array(self, self._function.args[0], torch.int64)
         self.start, self.stop, self.task = (Value(self, x) for x in self._function.args[1:])
@@ -316,6 +316,7 @@ class Kernel:
 
     def rows(self, step: int = 1) -> AbstractContextManager[Value]:
         """The loop over the rows that this thread has been given."""
+        self._is_tiled = step > 1
         return self.loop(self.start, self.stop, step)
 
     def along(
@@ -330,4 +331,5 @@ class Kernel:
 
     def compile(self) -> Compiled:
         self.emit.ret_void()
-        return Compiled(load(self._module, self._function.name), self._signature, self._dtypes)
+        address = load(self._module, self._function.name)
+        return Compiled(address, self._signature, self._dtypes, self._is_tiled)

@@ -47,9 +47,11 @@ class Stage:
 class Compiled:
     """A kernel in machine code. It checks its arguments' types; callers vouch for their shapes."""
 
-    def __init__(self, address: int, signature: str, dtypes: dict[int, torch.dtype]) -> None:
+    def __init__(
+        self, address: int, signature: str, dtypes: dict[int, torch.dtype], is_tiled: bool
+    ) -> None:
         """``signature`` is in the format of ``struct``, and ``dtypes`` has the arrays' places."""
-        self.address, self.run_here = address, _KERNEL(address)
+        self.address, self.run_here, self.is_tiled = address, _KERNEL(address), is_tiled
         self._pack, self._arrays = struct.Struct(signature).pack, tuple(dtypes.items())
 
     def stage(self, cost: int, *args: Any) -> Stage:
@@ -104,7 +106,7 @@ def run(rows: int, *stages: Stage) -> None:
 
 
 def _share(rows: int, task: int, stages: tuple[Stage, ...]) -> None:
-    if len(stages) > 1 or task > TILE // 2:
+    if len(stages) > 1 or stages[0].kernel.is_tiled or task > TILE // 2:
         task += -task % TILE
     addresses = [x for s in stages for x in (s.kernel.address, s.packed)]
     header = 0, rows, task, TILE if len(stages) > 1 else task, len(addresses)
