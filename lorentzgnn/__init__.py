@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .backends import BackendError, find_device, use_backend
+    from .backends import BackendError, empty_cache, find_device, use_backend
     from .manifolds import Euclidean, Lorentz, Manifold, Poincare
 
 __version__ = metadata.version("lorentzgnn")
@@ -15,10 +15,11 @@ __all__ = [
     "Lorentz",
     "Manifold",
     "Poincare",
+    "empty_cache",
     "find_device",
     "use_backend",
 ]
-_OF_BACKENDS = ("BackendError", "find_device", "use_backend")
+_OF_BACKENDS = ("BackendError", "empty_cache", "find_device", "use_backend")
 
 
 def __getattr__(name: str) -> Any:

@@ -4,15 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 
 from lorentzgnn import BackendError, find_device
 from lorentzgnn_hypervd.errors import InputError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,7 @@ class Runtime:
     def autocast(self) -> AbstractContextManager:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def gather(self, item: T) -> list[T]:
+    def gather[T](self, item: T) -> list[T]:
         """Every process's item, in the order of their ranks."""
         items = [item] * self.processes
         if self.processes > 1:

@@ -11,5 +11,6 @@ Its functions check nothing: the op that calls one answers for shapes, dtypes an
 
 from .devices import find_device
 from .dispatch import BackendError, use_backend
+from .llvm.memory import empty_cache
 
-__all__ = ["BackendError", "find_device", "use_backend"]
+__all__ = ["BackendError", "empty_cache", "find_device", "use_backend"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -22,8 +22,6 @@ from torch.utils._pytree import tree_leaves
 
 __all__ = ["tree_leaves"]
 
-Function = TypeVar("Function", bound=Callable)
-Kind = TypeVar("Kind", bound=torch.nn.Module)
 
 assert_async = torch._assert_async
 never_compiled = torch._disable_dynamo  # unlike the public one, it does not import the compiler
@@ -89,7 +87,7 @@ def _plain_array(x: Tensor) -> np.ndarray:
     return (x.detach().float() if x.dtype is torch.bfloat16 else x).numpy(force=True)
 
 
-def can_bypass(module: Any, kind: type[Kind]) -> TypeGuard[Kind]:
+def can_bypass[Kind: torch.nn.Module](module: Any, kind: type[Kind]) -> TypeGuard[Kind]:
     """True if ``module`` is just of this kind, and nothing would notice that it was not called."""
     return type(module) is kind and not (
         module._forward_hooks
@@ -117,7 +115,7 @@ def shared_empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage).view(shape)
 
 
-def constant_under_compile(function: Function) -> Function:
+def constant_under_compile[Function: Callable](function: Function) -> Function:
     """``torch.compiler.assume_constant_result``, without the seconds that its import takes."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function

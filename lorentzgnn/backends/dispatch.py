@@ -3,7 +3,7 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -15,7 +15,6 @@ from torch.compiler import is_compiling, is_exporting
 
 from . import llvm, reference
 from ._compat import (
-    Function,
     are_in_memory,
     constant_under_compile,
     has_memory,
@@ -73,7 +72,7 @@ def use_backend(name: str | None) -> Iterator[None]:
         request.name = before
 
 
-def pinned(function: Function) -> Function:
+def pinned[Function: Callable](function: Function) -> Function:
     """``function`` on the back end of this moment, for calling it again in a backward pass."""
     return use_backend(request.name)(function)
 

@@ -109,7 +109,7 @@ def _climb(block: csr_array, samples: int, generator: np.random.Generator) -> tu
         while stalled < 4:
             (_, b, c), (from_a, from_b, from_c) = nodes, rows
             deltas = _four_point_delta(from_a[b] + from_c, from_a[c] + from_b, from_b[c] + from_a)
-            fourth = generator.choice(np.flatnonzero(deltas == deltas.max()))
+            fourth = int(generator.choice(np.flatnonzero(deltas == deltas.max())))
             stalled = 0 if deltas[fourth] > reached else stalled + 1
             reached = deltas[fourth]
             nodes, rows = [b, c, fourth], [from_b, from_c, hops_from(block, fourth)]

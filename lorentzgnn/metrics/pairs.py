@@ -47,7 +47,7 @@ class Pairs:
         rows = max(_BLOCK_NUMBERS // size, 1)
         for block in np.split(sources, range(rows, len(sources), rows)):
             with torch.no_grad():
-                distances = self.manifold.cdist(self.x[block], self.x)
+                distances = self.manifold.cdist(self.x[torch.from_numpy(block)], self.x)
             yield block, self._finite(distances)
 
     @torch.no_grad()

@@ -10,7 +10,6 @@ from ..backends.dispatch import Backend, choose
 from ..backends.reference import Groups
 from ..backends.trace import Exchange, Rule
 from ..geometry.rows import Row
-from .checks import OutOfRange, all_below, require
 from .compiled import run
 from .graph import Graph
 from .mean import MeanCall, WeightedMean
@@ -20,7 +19,7 @@ from .precision import lift_for_sum
 from .rowwise import working_dtype
 from .space import GeometryFormula, Space, in_geometry
 from .sparse import check_device, spmm
-from .totals import group_totals
+from .totals import group_totals, require_groups
 
 Mean = tuple[GeometryFormula, GeometryFormula]  # what is summed, and what is made of the sum
 CENTROID: Mean = "lift", "normalize"
@@ -106,7 +105,7 @@ def pool(space: Space, x: Tensor, index: Tensor, size: int | None, dim: int) -> 
         size = int(index.max()) + 1 if index.numel() else 0
     size = as_size("size", size)
     rows = x.movedim(dim, 0) if x.dim() > 2 else x
-    require(all_below(index, size), f"A group is out of range: there are {size}", OutOfRange)
+    require_groups(index, size)
     groups = Groups(index.to(torch.int32, copy=True), size)  # the backward pass reads it too
     if x.device == index.device and (backend := fusing_backend(space, rows)):
         given = Exchange(space.curvature(), (rows,), edges=(None,))

@@ -1,7 +1,7 @@
 """A graph's structure, in the form that the sparse products read."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,10 +11,8 @@ from ..backends.dispatch import Backend
 from ..backends.reference import Csr
 from .checks import is_capturing
 
-Sorted = TypeVar("Sorted")
 
-
-def for_training(make: Callable[..., Sorted], *args: Any) -> Sorted:
+def for_training[Result](make: Callable[..., Result], *args: Any) -> Result:
     """``make(*args)``, for a cache: it may serve training later, as an inference tensor cannot."""
     if not torch.is_inference_mode_enabled():
         return make(*args)
@@ -59,7 +57,7 @@ class Graph:
         """The edges grouped by target, or with ``transpose`` by source. Built at first use."""
         return self.sorted_by(reference.sort_edges, transpose)
 
-    def sorted_by(
+    def sorted_by[Sorted](
         self, sort: Callable[[Tensor, bool, int, bool], Sorted], transpose: bool = False
     ) -> Sorted:
         """Like :meth:`csr`, in the form that a back end's ``sort`` gives."""

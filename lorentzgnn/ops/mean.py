@@ -141,7 +141,7 @@ class MeanCall(Call):
         wanted = True, *(w for x, w in zip(tensors[2:], needed[2:], strict=True) if x is not None)
         found = iter(finish.backward(inputs, wanted, grad))
         pulled = next(found)
-        grads = [None, None, *(x if x is None else next(found) for x in tensors[2:])]
+        grads: list[Any] = [None, None, *(x if x is None else next(found) for x in tensors[2:])]
         if needed[1]:
             grads[1] = backend.sddmm(graph, pulled, h)
         if not (needed[0] or needed[2]):

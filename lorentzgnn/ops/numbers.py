@@ -5,14 +5,11 @@ import math
 import numbers
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import numpy as np
 import torch
 from torch import Tensor
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def _unwrapped(name: str, value: Any) -> Any:
@@ -50,7 +47,9 @@ def as_float(name: str, value: Any) -> float:
     return float(value)
 
 
-def plain_numbers(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def plain_numbers[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Convert each argument that is annotated as an ``int`` or a ``float``, or a pair of them."""
     signature = inspect.signature(function)
     kinds = {name: set(_kinds(p.annotation)) for name, p in signature.parameters.items()}

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..backends.dispatch import choose
 from ..backends.reference import Groups
 from .call import Tensors, gradients_by_torch
+from .checks import OutOfRange, all_below, require
 from .compiled import run
 from .rowcall import Formula, RowCall, batch_shape, runs_on, split_arguments
 from .rowwise import rowwise
@@ -37,6 +38,10 @@ def group_totals(groups: Groups, formula: Formula, *args: Any) -> Tensor:
     return _by_group(groups, rowwise(formula, *args, dtype=torch.float64))
 
 
+def require_groups(index: Tensor, size: int) -> None:
+    require(all_below(index, size), f"A group is out of range: there are {size}", OutOfRange)
+
+
 def _total(rows: Tensor) -> Tensor:
     return rows.reshape(-1, rows.size(-1)).sum(0)
 
@@ -62,11 +67,19 @@ class _Total(RowCall):
 
 
 class _GroupTotals(RowCall):
+    def _groups(self) -> Groups:
+        """The compiler may put its own check after this call, and choose the index's strides."""
+        groups = self.graph
+        if not self.is_compiled:
+            return groups
+        require_groups(groups.index, groups.size)
+        return Groups(groups.index.contiguous(), groups.size)
+
     def allocate(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
         return (tensors[0].new_empty((self.graph.size, self.plan.width), dtype=torch.float64),)
 
     def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
-        backend, groups, plan = self.backend, self.graph, self.plan
+        backend, groups, plan = self.backend, self._groups(), self.plan
         out = backend.empty((groups.size, plan.width), tensors[0], torch.float64).zero_()
         count = groups.num_edges
         arguments = [*self.inputs(tensors, (count,), count), out, plan.width]
@@ -80,7 +93,7 @@ class _GroupTotals(RowCall):
         arguments = [*self.inputs(saved, (count,), count), grad.contiguous(), self.plan.width]
         grads = self.add_gradients(arguments, saved, needed, (count,))
         kernel = self.plan.backward(tuple(needed))
-        self.backend.run(count, kernel.stage(count, arguments, index=self.graph.index))
+        self.backend.run(count, kernel.stage(count, arguments, index=self._groups().index))
         return grads
 
     def _definition(self, tensors: Tensors) -> Tensor:

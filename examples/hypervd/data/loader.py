@@ -1,6 +1,7 @@
 """Packs pieces of videos into batches, through torch's ``DataLoader``."""
 
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -120,6 +121,8 @@ def load_batches(
         batch_size=None,
         sampler=batches,
         num_workers=workers,
+        # Workers only read files. Started any other way, each imports torch anew at every epoch.
+        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),  # leaves the global random state alone
     )

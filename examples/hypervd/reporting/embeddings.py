@@ -45,7 +45,7 @@ class SnippetSample:
         for batch in load_batches(self.videos, alone, audio=audio, device=device, workers=0):
             vectors = [model.manifold.to_euclidean(x) for x in model.encode(*batch)]
             features.append(torch.cat(vectors, dim=-1).cpu())
-        return torch.cat(features)[self.rows]
+        return torch.cat(features)[torch.from_numpy(self.rows)]
 
     def tsne(self, models: Mapping[str, HyperVD], title: str = "") -> Figure:
         def draw(ax: Axes, model: HyperVD, colors: np.ndarray) -> None:

@@ -43,7 +43,7 @@ __all__ = [
 ]
 
 NAME = "llvm"
-OPAQUE = ("rows", "sparse", "linear", "linear_rows", "sparse_rows", "group_sums", "join", "scan")
+OPAQUE = ("rows", "sparse", "linear", "linear_rows", "sparse_rows", "group_sums", "join")
 ROW_DTYPES = (torch.float32, torch.float64, torch.bfloat16)
 _SUM_DTYPES = (torch.float32, torch.float64)
 
@@ -82,7 +82,7 @@ TAKES: dict[str, Callable[..., bool]] = {
     "rows": lambda *_: True,
     "float32_sums": lambda *points: all(x.dtype == torch.float32 for x in points),
     "sparse": _takes_sparse,
-    "edges": lambda index: index.dim() == 2,
+    "edges": lambda index, *_: index.dim() == 2,
     "peaks": _takes_sparse,
     "linear": beats_blas,
     "linear_rows": takes_linear,

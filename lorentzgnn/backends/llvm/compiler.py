@@ -5,14 +5,12 @@ import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from itertools import count
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 
 from .target import PROCESSOR, TARGET
-
-Maker = TypeVar("Maker", bound=Callable[..., Any])
 
 _lock = threading.Lock()  # LLVM's global context is not thread-safe
 _numbers = count()
@@ -23,7 +21,7 @@ def new_name() -> str:
     return f"kernel{next(_numbers)}"
 
 
-def made_once(make: Maker) -> Maker:
+def made_once[Maker: Callable[..., Any]](make: Maker) -> Maker:
     """Cache a function that writes a kernel.
 
     Its many small objects would set off a full garbage collection, which takes longer than all the

@@ -108,9 +108,11 @@ def run(rows: int, *stages: Stage) -> None:
 def _share(rows: int, task: int, stages: tuple[Stage, ...]) -> None:
     if len(stages) > 1 or stages[0].kernel.is_tiled or task > TILE // 2:
         task += -task % TILE
-    addresses = [x for s in stages for x in (s.kernel.address, s.packed)]
-    header = 0, rows, task, TILE if len(stages) > 1 else task, len(addresses)
-    plan = (ctypes.c_char_p * (len(header) + len(addresses)))(*header, *addresses)
+    # The next free row, the rows, those of a task and of a tile, and the stages.
+    words: list[Any] = [0, rows, task, TILE if len(stages) > 1 else task, 2 * len(stages)]
+    for stage in stages:
+        words += stage.kernel.address, stage.packed
+    plan = (ctypes.c_char_p * len(words))(*words)
     threads, (address, run_here) = min(torch.get_num_threads(), -(-rows // task)), _worker()
     if threads > 1 and _run_on_team is not None:
         _run_on_team(address, plan, threads, 0)

@@ -70,10 +70,10 @@ def winner(kind: str) -> str:
     if verdict := _stored(path):
         return verdict
     verdict = _race(*_RACES[kind])
-    with contextlib.suppress(OSError):  # another process was first, or the home is read-only
+    with contextlib.suppress(OSError):  # the home may be read-only
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="ascii") as file:
-            file.write(verdict)
+        if not _stored(path):  # another process may have been first
+            path.write_bytes(verdict.encode())
     return _stored(path) or verdict
 
 

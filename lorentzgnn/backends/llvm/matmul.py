@@ -140,8 +140,8 @@ def _affine(depth: int, width: int, adds: bool) -> Compiled:
             source, target = x + row * depth, out + row * width + left
             if depth <= _PREFETCH_UP_TO and height > 1:
                 coming = source + 2 * height * depth
-                with kernel.loop(0, height * depth, 32) as at:
-                    (coming + at).prefetch(32, whole=False)
+                with kernel.loop(0, height * depth, 32) as ahead:
+                    (coming + ahead).prefetch(32, whole=False)
             tile = _tile(
                 kernel, [right(depth)] * height, depth, lambda r, k: (source + k)[r * depth], right
             )

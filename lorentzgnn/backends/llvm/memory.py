@@ -17,9 +17,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-POOLED_FROM = (
-    1 << 18
-)  # bytes; malloc hands larger blocks back to the system, and faults them in again
+# Bytes. malloc hands larger blocks back to the system, and then faults them in again.
+POOLED_FROM = 1 << 18
 MOST_IDLE, IDLE_SECONDS = 1 << 30, 10.0
 _HUGE_PAGE = 1 << 21
 _CPU = torch.device("cpu")
@@ -37,7 +36,7 @@ class Pool:
     def __init__(self) -> None:
         self._idle: deque[tuple[np.ndarray, float]] = deque()  # oldest first
         self._leases: dict[int, weakref.ref] = {}
-        self._idle_bytes = self._busy_bytes = self._most_busy = 0
+        self.idle_bytes = self._busy_bytes = self._most_busy = 0
         self.new_lock()
 
     def new_lock(self) -> None:
@@ -63,22 +62,22 @@ class Pool:
             block = self._idle[place][0]
             if size <= len(block) <= size * 3 // 2:
                 del self._idle[place]
-                self._idle_bytes -= len(block)
+                self.idle_bytes -= len(block)
                 return block
         return None
 
     def _give_back(self, block: np.ndarray, _: weakref.ref) -> None:
         with self._lock:
             self._busy_bytes -= len(block)
-            if self._idle_bytes + len(block) <= MOST_IDLE:
-                self._idle_bytes += len(block)
+            if self.idle_bytes + len(block) <= MOST_IDLE:
+                self.idle_bytes += len(block)
                 self._idle.append((block, time.monotonic()))
             del self._leases[id(block)]
 
     def _trim(self, most: int) -> None:
         stale = time.monotonic() - IDLE_SECONDS
-        while self._idle and (self._idle_bytes > most or self._idle[0][1] < stale):
-            self._idle_bytes -= len(self._idle.popleft()[0])
+        while self._idle and (self.idle_bytes > most or self._idle[0][1] < stale):
+            self.idle_bytes -= len(self._idle.popleft()[0])
 
     def clear(self) -> None:
         with self._lock:
@@ -98,6 +97,11 @@ def _new_block(size: int) -> np.ndarray:
 pool = Pool()
 if os.name == "posix":
     os.register_at_fork(after_in_child=pool.new_lock)
+
+
+def empty_cache() -> None:
+    """Hand back the freed CPU buffers that are kept for later results, at most 1 GiB of them."""
+    pool.clear()
 
 
 def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:

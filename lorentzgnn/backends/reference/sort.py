@@ -1,12 +1,10 @@
 """Grouping edges by the row that they write to."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-
-Sorted = TypeVar("Sorted")
 
 
 class Csr(NamedTuple):
@@ -27,7 +25,7 @@ class Edges(Protocol):
 
     def num_rows(self, transpose: bool = False) -> int: ...
 
-    def sorted_by(
+    def sorted_by[Sorted](
         self, sort: Callable[[Tensor, bool, int, bool], Sorted], transpose: bool = False
     ) -> Sorted: ...
 

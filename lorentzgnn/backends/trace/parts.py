@@ -26,7 +26,8 @@ def in_parts(results: Sequence[TracedRow]) -> list[list[TracedRow]]:
     The ``value`` of an input there is the old input, and the part's offset in it. Only bodies
     keep their precision: a column is for the compiler to hold in float64.
     """
-    steps, parts = in_order(results), {}
+    steps = in_order(results)
+    parts: dict[TracedRow, list[TracedRow]] = {}
     body = body_widths(steps)
     for step in steps:
         widths = [1] * (step.width - body[step.width]) + [body[step.width]]

@@ -7,13 +7,12 @@ import numbers
 from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import count
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 Pullback = Callable[["TracedRow"], "TracedRow"]
-Method = TypeVar("Method", bound=Callable[..., "TracedRow"])
 _clock = count()
 
 _COMPARISONS = ("lt", "le", "gt", "eq", "ne")
@@ -21,7 +20,7 @@ _SERIES_BELOW = 1e-6  # in x²; four terms are then exact to float64
 _SQUARE_OVERFLOWS = 1e150
 
 
-def _once(method: Method) -> Method:
+def _once[Method: Callable[..., TracedRow]](method: Method) -> Method:
     """Record a repeated operation once, so that its gradient is pulled back once too."""
 
     @wraps(method)

@@ -1,12 +1,10 @@
 """Linear layers for the two sides of a bipartite graph."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from torch import Tensor
 
 Channels = int | tuple[int, int]
-Layer = TypeVar("Layer")
 
 
 def split_channels(in_channels: Channels) -> tuple[int, int | None]:
@@ -17,7 +15,7 @@ def split_channels(in_channels: Channels) -> tuple[int, int | None]:
     return source, target
 
 
-def for_both_sides(
+def for_both_sides[Layer](
     in_channels: Channels, make: Callable[[int], Layer], targets_used: bool
 ) -> tuple[Layer, Layer | None]:
     """A layer for the sources, and one for the targets if they are given a width and are used."""
