@@ -38,7 +38,7 @@ class Checked:
 
 
 @cache
-def _schema(section: type) -> "type[BaseModel]":
+def _schema(section: type) -> type[BaseModel]:
     from pydantic import Field, create_model
 
     fields: dict[str, Any] = {}

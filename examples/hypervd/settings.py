@@ -174,7 +174,7 @@ class Settings:
     timing: Timing
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Settings":
+    def of(cls, values: Mapping[str, Any]) -> Settings:
         """A recipe, with these values laid over it."""
         names = ["recipe", *(field.name for s in _SECTIONS for field in user_fields(s))]
         for name in values:

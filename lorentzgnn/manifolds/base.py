@@ -346,7 +346,7 @@ class Manifold(geoopt.Manifold):
         """The opposite point through the origin. A boost to ``reflect(a)`` undoes one to ``a``."""
         return self._verb("reflect", x)
 
-    def convert(self, x: Tensor, target: "Manifold") -> Tensor:
+    def convert(self, x: Tensor, target: Manifold) -> Tensor:
         """The same points on another manifold.
 
         Between hyperbolic manifolds this is exact, and multiplies all distances by

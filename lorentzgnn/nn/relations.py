@@ -16,7 +16,7 @@ class _Sum:
         self.total, self.terms, self.manifold = total, terms, manifold
 
     @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> "_Sum":
+    def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> _Sum:
         first, second = args
         if function is torch.add:
             return cls(first.total + second.total, first.terms + second.terms, first.manifold)

@@ -74,7 +74,7 @@ class Graph:
             self._sorted[sort, transpose] = found
         return found
 
-    def with_roots(self, separate: bool) -> "Graph":
+    def with_roots(self, separate: bool) -> Graph:
         """This graph, then one more edge into each target, from the source of the same number.
 
         With ``separate`` those edges come from new sources, numbered after the others.

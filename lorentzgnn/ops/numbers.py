@@ -56,7 +56,7 @@ def plain_numbers[**Arguments, Result](
 
     @wraps(function)
     def converting(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        args = tuple(map(convert, kinds, args)) + args[len(kinds) :]  # type: ignore[assignment]
+        args = tuple(map(convert, kinds, args, strict=False)) + args[len(kinds) :]  # type: ignore[assignment]
         return function(*args, **{name: convert(name, value) for name, value in kwargs.items()})
 
     def convert(name: str, value: Any) -> Any:

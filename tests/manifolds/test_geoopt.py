@@ -107,6 +107,6 @@ def test_each_optimiser_finds_a_point(m, wrapper, make):
 @each_manifold
 def test_each_point_may_have_its_own_rotation(m):
     x, matrices = m.random(30, m.ambient_dim(8)), torch.linalg.qr(torch.randn(30, 8, 8)).Q
-    assert_close(m.rotate(x, matrices), torch.stack(list(map(m.rotate, x, matrices))))
+    assert_close(m.rotate(x, matrices), torch.stack(list(map(m.rotate, x, matrices, strict=True))))
     with pytest.raises(ValueError, match=r"'matrix' must be \[..., 8, 8\]"):
         m.rotate(x, matrices[0, :4])

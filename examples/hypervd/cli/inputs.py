@@ -94,7 +94,7 @@ def check_for_training(
 
 def check_for_model(
     catalog: Catalog,
-    checkpoint: "Checkpoint",
+    checkpoint: Checkpoint,
     args: Namespace,
     problems: Problems,
     *,

@@ -23,7 +23,7 @@ class Catalog:
     @classmethod
     def read(
         cls, source: Path, annotations: Path | None, timing: Timing, problems: Problems
-    ) -> "Catalog":
+    ) -> Catalog:
         """List the videos without opening their features."""
         if not source.exists():
             raise InputError(f"{source}: no such file or folder")
@@ -61,12 +61,12 @@ class Catalog:
     def split(self, *names: str) -> list[Video]:
         return [video for video in self.videos if video.split in names]
 
-    def narrow(self, split: str | None) -> "Catalog":
+    def narrow(self, split: str | None) -> Catalog:
         if split and not self.split(split):
             raise InputError(f"{self.source}: has no videos in the {split} split")
         return Catalog(self.source, self.split(split)) if split else self
 
-    def without(self, videos: Container[Video]) -> "Catalog":
+    def without(self, videos: Container[Video]) -> Catalog:
         return Catalog(self.source, [video for video in self.videos if video not in videos])
 
     def drop_audio(self) -> None:

@@ -95,7 +95,7 @@ def open_streams(path: Path, *, crops_first: bool = False) -> list[Stream]:
         raise InputError(f"{path}: the file is empty")
     try:
         shape, fortran_order, dtype = _parse_header(header)
-    except (ValueError, SyntaxError, tokenize.TokenError):
+    except ValueError, SyntaxError, tokenize.TokenError:
         raise InputError(f"{path}: not a NumPy .npy file, or truncated in its header") from None
 
     if dtype.hasobject:

@@ -58,7 +58,7 @@ class Batch(NamedTuple):
     audio: Tensor | None
     ptr: Tensor
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         """``ptr`` stays on the CPU, where checking it costs the GPU nothing."""
         audio = None if self.audio is None else self.audio.to(device, non_blocking=True)
         return Batch(self.visual.to(device, non_blocking=True), audio, self.ptr)

@@ -22,7 +22,7 @@ class Interval(NamedTuple):
     kind: str = ""
 
     @classmethod
-    def checked(cls, start: int, end: int, place: str, kind: str = "") -> "Interval":
+    def checked(cls, start: int, end: int, place: str, kind: str = "") -> Interval:
         if end <= start:
             raise InputError(f"{place}: the interval {start} {end} must end after it starts")
         return cls(start, end, kind)

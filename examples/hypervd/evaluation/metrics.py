@@ -18,7 +18,7 @@ class Frames(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, scores: Scores, kind: str | None = None) -> "Frames":
+    def of(cls, scores: Scores, kind: str | None = None) -> Frames:
         """With ``kind``, the violent frames of other classes are left out."""
         violent = np.concatenate([video.violent_frames(kind) for video in scores])
         normal = np.concatenate([np.diff(v.frame_edges()) - v.violent_frames() for v in scores])

@@ -28,7 +28,7 @@ class FalseAlarms:
     hours: float = 0.0
 
     @classmethod
-    def of(cls, scores: Mapping[Video, np.ndarray]) -> "FalseAlarms":
+    def of(cls, scores: Mapping[Video, np.ndarray]) -> FalseAlarms:
         # Each snippet that reaches the threshold is an event; a pair of neighbours joins two.
         starts = np.concatenate(list(scores.values()))
         joins = np.concatenate([np.minimum(s[1:], s[:-1]) for s in scores.values()])
@@ -60,7 +60,7 @@ class Calibration:
     false_alarms_per_hour: float | None = None
 
     @classmethod
-    def fit(cls, logits: Mapping[Video, np.ndarray], *, rescale: bool = True) -> "Calibration":
+    def fit(cls, logits: Mapping[Video, np.ndarray], *, rescale: bool = True) -> Calibration:
         """From held-out videos of both labels. Without ``rescale``, only thresholds are found."""
         peaks = np.array([_log_odds(z).max() for z in logits.values()])
         slope, centre = _fit_logistic(peaks, np.array([video.label == 1 for video in logits]))
@@ -72,7 +72,7 @@ class Calibration:
         return {**vars(self), "alarms": dict(vars(self.alarms))}
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any] | None) -> "Calibration | None":
+    def from_dict(cls, values: dict[str, Any] | None) -> Calibration | None:
         return cls(**{**values, "alarms": FalseAlarms(**values["alarms"])}) if values else None
 
     def scores(self, logits: np.ndarray) -> np.ndarray:

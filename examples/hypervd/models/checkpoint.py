@@ -78,7 +78,7 @@ class Checkpoint:
         }
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> Checkpoint:
         """Read a file, or the chosen checkpoint of a run folder."""
         path = path / "best.pt" if path.is_dir() else path
         try:
@@ -89,12 +89,12 @@ class Checkpoint:
             restorable = path.name == "best.pt" and path.with_name("last.pt").exists()
             cure = "; `hypervd train --resume` restores it from last.pt" if restorable else ""
             raise InputError(f"{path}: {error}{cure}") from None
-        except (AttributeError, KeyError, RuntimeError, TypeError):
+        except AttributeError, KeyError, RuntimeError, TypeError:
             raise InputError(f"{path}: not a HyperVD checkpoint") from None
         return checkpoint
 
     @classmethod
-    def _from_content(cls, path: Path, content: dict[str, Any]) -> "Checkpoint":
+    def _from_content(cls, path: Path, content: dict[str, Any]) -> Checkpoint:
         if "HyperCLS.cls" in content:
             _require_whole_archive(path)
             trained_on: dict[str, Any] = {"scales": _RELEASED_SCALES, "crops": _RELEASED_CROPS}

@@ -14,7 +14,7 @@ class Perceptron(nn.Module):
 
     def __init__(self, *widths: int, dropout: float) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(map(FastLinear, widths, widths[1:]))
+        self.layers = nn.ModuleList(map(FastLinear, widths, widths[1:], strict=False))
         self.activation = FastDropout(dropout, negative_slope=NEGATIVE_SLOPE)
 
     def forward(self, x: Tensor) -> Tensor:

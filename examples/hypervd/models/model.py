@@ -91,12 +91,12 @@ class HyperVD(nn.Module):
         return nn.ModuleList(convs)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "HyperVD":
+    def load(cls, path: str | os.PathLike[str]) -> HyperVD:
         """Load a run folder, one of our checkpoints or the authors' file, ready to score."""
         return cls.from_checkpoint(Checkpoint.read(Path(path)))
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Checkpoint) -> "HyperVD":
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> HyperVD:
         with torch.random.fork_rng(devices=[]):
             model = cls(checkpoint.model)
         try:

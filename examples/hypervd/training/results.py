@@ -69,7 +69,7 @@ class Results:
     def _stored(self) -> dict[str, Any]:
         try:
             return read_json(self.run.result_file)
-        except (InputError, FileNotFoundError):  # all of it can be made again
+        except InputError, FileNotFoundError:  # all of it can be made again
             return {}
 
     def _confirm(self, fresh: Scores, figures: dict[str, float] | None) -> Scores | None:

@@ -86,5 +86,5 @@ class Run:
         """Empty if the file is missing or damaged."""
         try:
             return self.history()
-        except (InputError, FileNotFoundError):
+        except InputError, FileNotFoundError:
             return []

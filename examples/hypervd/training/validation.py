@@ -88,7 +88,7 @@ def validate(
     )
 
     spliced = splice(videos, seed)
-    within = map(_auc_within, spliced, sample_logits(model, videos, spliced, runtime))
+    within = map(_auc_within, spliced, sample_logits(model, videos, spliced, runtime), strict=True)
     aucs = {
         "val_auc": roc_auc_score(labels, pooled),
         "val_snippet_auc": roc_auc_score(np.repeat(labels, lengths), packed),

@@ -1,7 +1,5 @@
 """What a kernel is written with: values that overload operators, arrays, variables and loops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any

@@ -40,7 +40,7 @@ class Stage:
     tasks = 0
     finish: Callable[[], None] | None = None
 
-    def __init__(self, kernel: "Compiled", cost: int, packed: bytes, alive: Any) -> None:
+    def __init__(self, kernel: Compiled, cost: int, packed: bytes, alive: Any) -> None:
         self.kernel, self.cost, self.packed, self.alive = kernel, cost, packed, alive
 
 

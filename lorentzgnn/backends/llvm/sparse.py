@@ -141,7 +141,7 @@ def _sddmm(dtype: torch.dtype, heads: int, width: int) -> Compiled:
         with kernel.loop(ptr[i], ptr[i + 1]) as slot:
             (b + column[slot + LOOK_AHEAD] * stride).prefetch(stride)
             (out + edge[slot + LOOK_AHEAD] * heads).prefetch(1)
-            products = list(map(inner_product, own, load(b + column[slot] * stride)))
+            products = list(map(inner_product, own, load(b + column[slot] * stride), strict=True))
             # Reducing several heads' vectors at once takes fewer shuffles.
             together = min(heads & -heads, products[0].lanes or 1)
             for h in range(0, heads, together):

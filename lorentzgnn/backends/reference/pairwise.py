@@ -20,7 +20,7 @@ def scaled_cdist(x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
     steps = _ENTRIES_AT_ONCE // (down * across), down, across
     # Made from both inputs, so that under vmap it is batched if either is.
     out = (x[:1, :1, :1] + y[:1, :1, :1]).new_empty(shape, dtype=dtype)
-    for b, i, j in product(*map(_slices, shape, steps)):
+    for b, i, j in product(*map(_slices, shape, steps, strict=True)):
         out[b, i, j] = scaled_cdist(x[b, i], y[b, j], dtype)
     return out
 

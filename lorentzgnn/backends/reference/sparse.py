@@ -42,7 +42,7 @@ def spmm(
         return F.embedding_bag(column, rows, ptr[:-1], mode="sum", per_sample_weights=weight)
 
     if x.dim() == 3 and weight is not None:
-        out = torch.stack(list(map(product, x.unbind(1), weight.unbind(1))), 1)
+        out = torch.stack(list(map(product, x.unbind(1), weight.unbind(1), strict=True)), 1)
     else:
         out = product(x.flatten(1), weight).view(-1, *x.shape[1:])
     return (out.add_(x) if loops else out).to(x.dtype)

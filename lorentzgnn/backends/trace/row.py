@@ -1,7 +1,5 @@
 """A stand-in for a tensor: a row formula run on it leaves a record that can be differentiated."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable, Sequence

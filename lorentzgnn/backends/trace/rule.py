@@ -1,7 +1,5 @@
 """Message passing as row formulas, so that a compiler can make one kernel of all its steps."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import islice
