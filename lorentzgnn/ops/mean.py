@@ -11,7 +11,7 @@ from ..geometry import Geometry
 from ..geometry.rows import Row
 from .call import Call, Tensors, gradients_by_torch
 from .graph import Graph
-from .precision import FLOAT32_RUN, is_near
+from .precision import FLOAT32_RUN, float32_run
 from .prepare import trusted
 from .rowcall import RowCall, split_arguments
 from .rowwise import rowwise
@@ -70,18 +70,20 @@ class MeanCall(Call):
         self.mean = WeightedMean(*fields)
         self.dtype = torch.float64 if self.mean.double else torch.float32
         self.summed_in: torch.dtype | None = None
+        self.run = FLOAT32_RUN
+
+    def _c(self, tensors: Tensors) -> Tensor | float:
+        return self.fixed_c if tensors[2] is None else tensors[2]
 
     def _row_call(self, formula: Any, dtype: torch.dtype, *args: Any) -> tuple[RowCall, list[Any]]:
         signature, numbers, tensors = split_arguments(args)
         return RowCall(self.backend, None, (formula, signature, dtype, True), *numbers), tensors
 
     def _sending(self, tensors: Tensors, dtype: torch.dtype) -> tuple[RowCall, list[Tensor]]:
-        c = self.fixed_c if tensors[2] is None else tensors[2]
-        return self._row_call(_sent, dtype, tensors[0], self.mean, c)
+        return self._row_call(_sent, dtype, tensors[0], self.mean, self._c(tensors))
 
     def _finishing(self, tensors: Tensors, total: Tensor) -> tuple[RowCall, list[Tensor]]:
-        c = self.fixed_c if tensors[2] is None else tensors[2]
-        return self._row_call(_finish, self.dtype, total, self.mean, c, *tensors[3:])
+        return self._row_call(_finish, self.dtype, total, self.mean, self._c(tensors), *tensors[3:])
 
     def _lifts(self, tensors: Tensors) -> Tensor:
         """What is summed, in the narrowest dtype that is exact enough."""
@@ -95,7 +97,8 @@ class MeanCall(Call):
             h = source if self._sums_source(source, source.dtype) else lifted(source.dtype)
             if self.summed_in or not self.cancels or h.dtype == torch.float64:
                 return h
-            if is_near(self.backend, h, self.fixed_c if tensors[2] is None else tensors[2]):
+            if run := float32_run(self.backend, h, self._c(tensors)):
+                self.run = run
                 return h
         return lifted(torch.float64)
 
@@ -104,7 +107,7 @@ class MeanCall(Call):
 
     def _summing(self, h: Tensor, weight: Tensor | None) -> tuple[Tensor, Any]:
         weight = weight if weight is None or weight.dtype == h.dtype else weight.to(h.dtype)
-        return self.backend.spmm_stage(self.graph, h, weight, self.loops, False, FLOAT32_RUN)
+        return self.backend.spmm_stage(self.graph, h, weight, self.loops, False, self.run)
 
     def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
         self.graph = trusted(self.graph)
@@ -162,8 +165,7 @@ class MeanCall(Call):
         return sent[0], *grads[1:]
 
     def _definition(self, tensors: Tensors) -> Tensor:
-        source, weight, learnt, *own = tensors
-        c = self.fixed_c if learnt is None else learnt
+        (source, weight, _, *own), c = tensors, self._c(tensors)
         h = rowwise(_sent, source, self.mean, c, dtype=torch.float64)
         total = spmm(self.graph, h, weight, loops=self.loops)
         return rowwise(_finish, total, self.mean, c, *own, dtype=torch.float64)

@@ -8,10 +8,11 @@ from torch import Tensor
 from ..backends.dispatch import Backend, choose
 from .space import Space
 
-# Rounding a sum's terms and result to float32 moves a centroid by at most 2 eps cosh²(radius), and
-# adding runs of 8 terms in float32 by 4 more. Together that is 1e-4 where cosh(radius) is this.
+# Rounding a sum's terms and its result to float32 moves a centroid by at most 2 eps cosh²(radius),
+# in units of 1/√c, which is 3.4e-5 where cosh(radius) has this value.
 _FLOAT32_UP_TO_COSH = 12.0
-FLOAT32_RUN = 8
+# Adding runs of so many terms in float32 makes that 7 eps cosh²(radius).
+FLOAT32_RUN, _RUN_ERROR, _TOLERANCE = 8, 7 * 2.0**-23, 1e-4
 # The greatest product of two points' times for a float32 inner product, which is then off by 6e-5.
 _FLOAT32_UP_TO_TIMES = 256.0
 _FLOAT32_FROM = 1 << 15  # numbers; for fewer, looking takes longer than float64 does
@@ -45,3 +46,12 @@ def is_near(backend: Backend, lifts: Tensor, c: Tensor | float, sums: int = 1) -
     """Whether so many ``sums`` in a row of these lifts may be stored in float32."""
     c = c if isinstance(c, float) else c.item()
     return not backend.any_head_above(lifts, _FLOAT32_UP_TO_COSH / math.sqrt(c * max(sums, 1)))
+
+
+def float32_run(backend: Backend, lifts: Tensor, c: Tensor | float) -> int | None:
+    """How many of these lifts may be added in float32; ``None`` if their sum needs float64."""
+    unit = (c if isinstance(c, float) else c.item()) ** -0.5
+    cosh = min(math.sqrt(_TOLERANCE / (_RUN_ERROR * unit)), _FLOAT32_UP_TO_COSH)
+    if not backend.any_head_above(lifts, cosh * unit):
+        return FLOAT32_RUN
+    return 1 if is_near(backend, lifts, c) else None

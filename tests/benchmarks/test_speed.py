@@ -27,6 +27,11 @@ def test_speed_covers_every_layer_and_keeps_an_earlier_run(tmp_path):
     assert "holds files already" in run("speed.py", "--quick", "--out", tmp_path).stderr
 
 
+def test_first_step_reports_the_time_and_the_memory():
+    done = run("first_step.py", "--nodes", "200", "--widths", "2")
+    assert "ours: the first step takes" in done.stdout and "MB for each new width" in done.stdout
+
+
 def test_precision_draws_its_plot(tmp_path):
     done = run("precision.py", "--samples", "1", "--out", tmp_path / "plot.png")
     assert done.returncode == 0, done.stderr

@@ -49,6 +49,11 @@ def test_embed_hierarchy(shared, tmp_path):
     assert plt.imread(plot).std() > 0.05
 
 
+def test_mini_batches_learn_from_the_neighbours():
+    """On this synthetic graph, a node's own features give its class less than 0.55 of the time."""
+    assert run("mini_batches", "--nodes", 8000, "--parts", 2, "--epochs", 20) > 0.8
+
+
 def test_distributed(root):
     torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
     script = [EXAMPLES / "distributed.py", "--root", root, "--epochs", "15"]
@@ -72,5 +77,5 @@ def test_distributed_asks_for_torchrun(capsys, monkeypatch):
 
 
 def test_every_script_is_run_here():
-    tested = {name for name, *_ in SUPERVISED} | {"embed_hierarchy", "distributed"}
+    tested = {name for name, *_ in SUPERVISED} | {"embed_hierarchy", "distributed", "mini_batches"}
     assert {script.stem for script in EXAMPLES.glob("*.py")} == tested

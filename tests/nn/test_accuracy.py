@@ -67,6 +67,21 @@ def test_neighbourhoods(manifold, path, backend, device):
             assert_accurate(geometry, run(x.to(device)), matrix, exact)
 
 
+@pytest.mark.parametrize("name", MANIFOLDS[:2])
+def test_one_compiled_graph_is_exact_both_near_and_far(name):
+    torch.compiler.reset()
+    manifold, edges = make_manifold(name, 1.0, learnable=False), torch.randint(24, (2, 100))
+    layer, weight = nn.HyperAgg(manifold), torch.rand(100, requires_grad=True)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    matrix = as_dense(edges, weight.detach(), 24, 24).double() + torch.eye(24)
+    for radius in (1, 8):
+        geometry, x, exact = cluster(manifold, 24, radius, 1e-3)
+        outputs = [f(x.requires_grad_(), edges, weight) for f in (compiled, layer)]
+        assert_accurate(geometry, outputs[0], matrix, exact)
+        grads = (torch.autograd.grad(out, (x, weight), x.detach().cos()) for out in outputs)
+        torch.testing.assert_close(*grads)
+
+
 @pytest.mark.interpreted_cases(2)
 def test_many_hops(manifold, sweep, device):
     edges, weight = torch.randint(24, (2, 100)), torch.rand(100)
@@ -95,6 +110,16 @@ def test_a_hub_of_100_000_neighbours(name, path, sweep, device):
         else:
             out = nn.DenseHyperAgg(manifold, root_weight=False)(x.to(device), Star())
         assert_accurate(geometry, out[:1], weight.double()[None], exact)
+
+
+@pytest.mark.parametrize("count", [7, 8, 9, 100])
+def test_equal_points_whose_roundings_all_add_up(manifold, count):
+    """The worst case for a sum in float32, just within each radius at which it changes its way."""
+    source = torch.arange(200).repeat_interleave(count)
+    for radius in (2.4, 3.0, 3.1):
+        geometry, x, exact = cluster(manifold, 200, radius, 0.01)
+        out = nn.HyperAgg(manifold)(x, torch.stack([source, source]))
+        assert_accurate(geometry, out, torch.eye(200).double(), exact)
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e30])
