@@ -92,6 +92,13 @@ def on_molecules(data: Path, size: int, width: int) -> dict[str, Whole]:
     return {"ours": step(Hyperbolic), "twin": step(Twin)}
 
 
+_COMPILED: dict[str, Callable[..., dict[str, Any]]] = {
+    "HyperConv": convs.hyper_conv,
+    "attention": partial(convs.attention, heads=1),
+    "model": on_one_graph,
+}
+
+
 def _compiled(make: Callable[..., dict[str, Any]], *args: Any) -> dict[str, Any]:
     eager = next(iter(make(*args).values()))
     return {"compiled": Variant(eager, compiled=True), "our eager": eager}
@@ -103,15 +110,7 @@ def cases(data: Path | None, quick: bool) -> Iterator[Case]:
     for name, load in (loads | (graphs.public(data) if data else {})).items():
         label = f"{name}, width {width}"
         yield Case("model", label, partial(on_one_graph, load, width), "backward")
-        for kind, make in (
-            {
-                "HyperConv": convs.hyper_conv,
-                "attention": partial(convs.attention, heads=1),
-                "model": on_one_graph,
-            }.items()
-            if name == "Facebook"
-            else ()
-        ):
+        for kind, make in _COMPILED.items() if name == "Facebook" else ():
             work = partial(_compiled, make, load, width)
             yield Case("torch.compile", f"{kind}, {label}", work, "backward")
     for size in (8, 32, 128) if data else ():

@@ -16,7 +16,7 @@ from ..ops.numbers import as_size
 from ..ops.pairwise import arcs, conformal, edge_distance, scaled_cdist
 from ..ops.rowwise import rowwise, working_dtype
 from ..ops.space import in_geometry, on_first
-from ..ops.totals import row_total
+from ..ops.totals import row_total, sampled_total
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
 from .state import check_space, write_space
@@ -68,6 +68,8 @@ class Manifold(geoopt.Manifold):
     time_dims: ClassVar[int] = 0
     is_flat: ClassVar[bool] = False
     is_bounded: ClassVar[bool] = False
+    # A row formula of c and x: 0 if why_not_points would surely pass x, which is then not asked.
+    doubt: ClassVar[Any] = None
 
     log_c: Any  # a parameter, if c is learnt
     _anchor: Tensor
@@ -404,6 +406,12 @@ class Manifold(geoopt.Manifold):
     def defect(self, x: Tensor) -> Tensor:
         """How far each row is from being a point, relative to its size; NaN if not finite."""
         return (self._verb("defect", x).squeeze(-1) + (0 * x).sum(-1)).abs()
+
+    def are_plainly_points(self, x: Tensor) -> bool:
+        """A quick look at the rows that :meth:`why_not_points` would judge."""
+        if self.doubt is None or self.is_learnt:
+            return False
+        return sampled_total(self.doubt, self._fixed_c, x, SAMPLED_ROWS) == 0
 
     def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
         """Why a few of ``rows``, which were stored as ``dtype``, are no points; or ``None``.

@@ -9,11 +9,24 @@ from torch import Tensor
 from ..geometry import HyperbolicGeometry
 from ..geometry.lorentz import LorentzGeometry
 from ..geometry.poincare import PoincareGeometry
+from ..geometry.rows import Row, dot, head, tail
 from .base import LOOSELY, Manifold, sample_of
 from .curvature import MAX_C, MIN_C
 
 _EPS = 2.0**-23  # float32 points may have been converted to float64
 _OTHER_FROM = 0.01  # curvatures that differ by less count as the same
+
+
+def _in_doubt(c: Row, x: Row) -> Row:
+    """0 for what layers nearly always get: a near point that fits ``c`` closely. Else 1."""
+    time, s = head(x), tail(x)
+    misfit, rounding = c * (time * time - dot(s, s)) - 1.0, 16 * _EPS * c * time * time
+    fits = misfit * misfit + rounding * rounding < (_OTHER_FROM / 2) ** 2
+    return torch.where(fits, torch.where(time > 0.0, 0.0, 1.0), 1.0)
+
+
+def _near_rim(c: Row, x: Row) -> Row:
+    return torch.where(c * dot(x, x) < 1 - 2 * _EPS, 0.0, 1.0)
 
 
 class Hyperbolic(Manifold):
@@ -59,6 +72,7 @@ class Lorentz(Hyperbolic):
     name = "Lorentz"
     geometry = LorentzGeometry
     time_dims = 1
+    doubt = staticmethod(_in_doubt)
 
     def features(self, x: Tensor) -> Tensor:
         """What linear layers read: the point, with its time scaled to be 1 at the origin."""
@@ -67,10 +81,7 @@ class Lorentz(Hyperbolic):
         return x if self._fixed_c == 1 else super().features(x)
 
     def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
-        sample, c = sample_of(rows), self._fixed_c
-        if _plainly_fit(sample, c):
-            return None
-        points = _times_and_squares(sample)
+        points, c = _times_and_squares(sample_of(rows)), self._fixed_c
         if self.is_learnt:  # a point made under an earlier c is as good as a new one
             low, high = 1 / MAX_C, 1 / MIN_C
         else:
@@ -86,16 +97,6 @@ class Lorentz(Hyperbolic):
             if t < (1 - LOOSELY) * math.sqrt(low + q) or t > (1 + LOOSELY) * math.sqrt(high + q):
                 return "their first coordinate is not the time that the others imply"
         return None
-
-
-def _plainly_fit(sample: np.ndarray, c: float) -> bool:
-    """True for what layers nearly always get: near points that fit ``c`` closely."""
-    farthest = math.sqrt(_OTHER_FROM / (16 * _EPS * c))
-    squares = np.einsum("ij,ij->i", sample, sample).tolist()
-    for time, square in zip(sample[:, 0].tolist(), squares, strict=True):
-        if not (0 < time < farthest and abs(c * (2 * time * time - square) - 1) < _OTHER_FROM / 2):
-            return False
-    return True
 
 
 def _squared_norms(rows: np.ndarray) -> list[float]:
@@ -136,6 +137,7 @@ class Poincare(Hyperbolic):
     name = "Poincare"
     geometry = PoincareGeometry
     is_bounded = True
+    doubt = staticmethod(_near_rim)
 
     def why_not_points(self, rows: np.ndarray, dtype: torch.dtype) -> str | None:
         c = self.c.item() if self.is_learnt else self._fixed_c

@@ -51,7 +51,9 @@ def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int =
             f"{manifold.ambient_dim(channels)} coordinates, but got {width}. {_CURE}; "
             "give in_channels as a pair if sources and targets differ in width"
         )
-    if manifold.is_flat or (rows := _rows_to_judge(layer, x)) is None:
+    if manifold.is_flat or manifold.are_plainly_points(x):
+        return
+    if (rows := _rows_to_judge(layer, x)) is None:
         return
     if cause := manifold.why_not_points(rows, x.dtype):
         raise ValueError(f"{name} got rows that are not points on {manifold}: {cause}. {_CURE}")

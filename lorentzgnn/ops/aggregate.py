@@ -10,9 +10,8 @@ from ..backends.dispatch import Backend, choose
 from ..backends.reference import Groups
 from ..backends.trace import Exchange, Rule
 from ..geometry.rows import Row
-from .compiled import run
 from .graph import Graph
-from .mean import MeanCall, WeightedMean
+from .mean import WeightedMean, staged_mean
 from .messages import fusing_backend, pass_messages
 from .numbers import as_size
 from .precision import lift_for_sum
@@ -77,13 +76,11 @@ def aggregate(
         return _fused(backend, space, graph, given, mean, *then[:1])
     if backend := choose("sparse_rows", source, weight, root, space.log_c, *then[1:]):
         check_device(graph, source)
-        c, is_centroid = space.curvature(), mean == CENTROID
-        fields = space.geometry, dtype == torch.float64, *mean, then[0] if then else None
-        cancels, is_lifted = is_centroid and not space.is_flat, fresh and space.time_dims > 0
-        learnt, fixed = (c, None) if isinstance(c, Tensor) else (None, c)
-        settings = fields, root is source, cancels, is_lifted and is_centroid, fixed
-        own = (roots[0] if roots else None), *then[1:]
-        return run(MeanCall, backend, graph, settings, source, weight, learnt, *own)
+        double, last = dtype == torch.float64, then[0] if then else None
+        formulas, apart = WeightedMean(space.geometry, double, *mean, last), (*roots, None)[0]
+        tensors: tuple[Any, ...] = source, weight, apart, *then[1:]
+        loops = root is source
+        return staged_mean(backend, space, graph, formulas, *tensors, fresh=fresh, loops=loops)
     if mean == CENTROID:
         lifts = lift_for_sum(space, source, *roots, fresh=fresh)
     else:

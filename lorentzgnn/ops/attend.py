@@ -8,14 +8,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..backends.trace import LOWEST_SCORE, MAX_ABOVE_PEAK, Exchange, Rule
+from ..backends.dispatch import choose
+from ..backends.trace import LOWEST_SCORE, Exchange, Rule
 from ..geometry import Geometry
 from ..geometry.rows import Row, dot
+from .compiled import run
 from .graph import Graph
+from .mean import WeightedMean, staged_mean
 from .messages import fusing_backend, pass_messages
 from .precision import lift_for_sum
-from .space import Space
-from .sparse import check_device, edge_peak, sddmm, spmm
+from .shares import SharesCall, below_peak, scaled_dual
+from .space import Space, split_curvature
+from .sparse import check_device, sddmm, spmm
 
 
 class Attention(NamedTuple):
@@ -37,12 +41,13 @@ class Attention(NamedTuple):
     factor: Tensor | None
 
     @property
+    def roots_apart(self) -> bool | None:
+        """Whether the roots are other nodes than the sources; ``None`` if there are no roots."""
+        return not self.has_loops if self.roots else None
+
+    @property
     def has_loops(self) -> bool:
         return len(self.roots) > 0 and self.roots[0] is self.keys
-
-
-def _scaled_dual(geometry: Geometry, key: Row, scale: Row) -> Row:
-    return geometry.dual(key) * scale
 
 
 def _relift(geometry: Geometry, total: Row) -> Row:
@@ -93,8 +98,8 @@ def attend(space: Space, graph: Graph, attention: Attention) -> Tensor:
     edges = tuple(x if x is None else x.expand(-1, heads).unsqueeze(2) for x in terms)
     backend = fusing_backend(space, query, keys, values, *roots, *edges)
     if backend is None:
-        rooted, lifts, alpha = attention_weights(space, graph, attention)
-        return merge_heads(space, spmm(rooted, lifts, alpha), dtype)
+        _, values, alpha = attention_weights(space, graph, attention)
+        return weighted_centroids(space, graph, attention, values, alpha)
     check_device(graph, query)
     loops = attention.has_loops
     given = Exchange(
@@ -109,31 +114,53 @@ def attend(space: Space, graph: Graph, attention: Attention) -> Tensor:
 def attention_weights(
     space: Space, graph: Graph, attention: Attention, felt: Tensor | None = None
 ) -> tuple[Graph, Tensor, Tensor]:
-    """The graph with an edge from each root, the lifted values that it reads, and its weights.
+    """The graph with an edge from each root, the values that it reads, and its weights.
 
     A centroid ignores the sum of its weights, so that is not 1. ``felt`` is the factor after a
     mask that the caller applies later.
     """
     query, keys, values, roots, width, bias, factor = attention
-    separate = len(roots) > 0 and not attention.has_loops
-    if separate:
+    check_device(graph, query)
+    if apart := attention.roots_apart:
         keys, values = torch.cat([keys, roots[0]]), torch.cat([values, roots[1]])
-    rooted = graph.with_roots(separate) if roots else graph
-    query, values = lift_for_sum(space, query, values, fresh=True)
-    score = sddmm(
-        rooted, query, space.map_rows(_scaled_dual, keys, _scale(width), dtype=query.dtype)
-    )
-    for_roots = (0, 0, 0, rooted.num_edges - graph.num_edges)
-    if bias is not None:
-        score = score + F.pad(bias, for_roots)
-    if factor is None:
-        return rooted, values, (score - edge_peak(rooted, score)).exp_()
-    # Take the peak over edges of nonzero weight only: a masked edge with a high score would make
-    # the others underflow.
-    live = F.pad(factor if felt is None else felt, for_roots, value=1.0) != 0
-    peak = edge_peak(rooted, torch.where(live, score.detach(), torch.finfo(score.dtype).min))
-    alpha = (score - peak).clamp(max=MAX_ABOVE_PEAK).exp()
-    return rooted, values, alpha * F.pad(factor.to(score.dtype), for_roots, value=1.0)
+    rooted = graph.with_roots(apart)
+    for_roots, live = (0, 0, 0, rooted.num_edges - graph.num_edges), None
+    bias = bias if bias is None else F.pad(bias, for_roots)
+    if factor is not None:
+        live = F.pad(factor if felt is None else felt, for_roots, value=1.0) != 0
+    if backend := choose("sparse_rows", query, keys, bias, space.log_c):
+        learnt, fixed = split_curvature(space)
+        settings = (
+            apart,
+            space.geometry,
+            space.time_dims > 0,
+            not space.is_flat,
+            _scale(width),
+            fixed,
+        )
+        alpha = run(SharesCall, backend, graph, settings, query, keys, learnt, bias, live)
+    else:
+        (query,) = lift_for_sum(space, query, fresh=True)
+        duals = space.map_rows(scaled_dual, keys, _scale(width), dtype=query.dtype)
+        alpha = below_peak(rooted, sddmm(rooted, query, duals), bias, live)
+    if factor is not None:
+        alpha = alpha * F.pad(factor.to(alpha.dtype), for_roots, value=1.0)
+    return rooted, values, alpha
+
+
+def weighted_centroids(
+    space: Space, graph: Graph, attention: Attention, values: Tensor, alpha: Tensor
+) -> Tensor:
+    """Points, from the ``values`` and the weights that :func:`attention_weights` gives."""
+    dtype, has_heads, apart = values.dtype, values.size(1) > 1, attention.roots_apart
+    backend = choose("sparse_rows", values, alpha, space.log_c)
+    if backend is None:
+        (lifts,) = lift_for_sum(space, values, fresh=True)
+        return merge_heads(space, spmm(graph.with_roots(apart), lifts, alpha), dtype)
+    double, finish = has_heads or dtype == torch.float64, _relift if has_heads else "normalize"
+    mean = WeightedMean(space.geometry, double, "lift", finish, None)
+    out = staged_mean(backend, space, graph, mean, values, alpha, None, fresh=True, rooted=apart)
+    return _centroid(space, out.sum(1), dtype) if has_heads else out.squeeze(1)
 
 
 def merge_heads(space: Space, total: Tensor, dtype: torch.dtype) -> Tensor:

@@ -74,11 +74,14 @@ class Graph:
             self._sorted[sort, transpose] = found
         return found
 
-    def with_roots(self, separate: bool) -> Graph:
+    def with_roots(self, separate: bool | None) -> Graph:
         """This graph, then one more edge into each target, from the source of the same number.
 
-        With ``separate`` those edges come from new sources, numbered after the others.
+        With ``separate`` those edges come from new sources, numbered after the others. With
+        ``None`` there are no such edges.
         """
+        if separate is None:
+            return self
         if separate in self._rooted:
             return self._rooted[separate]
         index, keep = self.edge_index, self._may_keep(None)

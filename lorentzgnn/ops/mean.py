@@ -10,12 +10,13 @@ from ..backends.dispatch import Backend
 from ..geometry import Geometry
 from ..geometry.rows import Row
 from .call import Call, Tensors, gradients_by_torch
+from .compiled import run
 from .graph import Graph
 from .precision import FLOAT32_RUN, float32_run
 from .prepare import trusted
-from .rowcall import RowCall, split_arguments
+from .rowcall import RowCall, row_call
 from .rowwise import rowwise
-from .space import GeometryFormula, in_geometry
+from .space import GeometryFormula, Space, in_geometry, split_curvature
 from .sparse import spmm
 
 
@@ -53,11 +54,36 @@ def _finish(total: Row, mean: WeightedMean, c: Row, root: Row, *own: Row) -> Row
     return mean.finish(c, total if root is None else total + mean.sent(c, root), *own)
 
 
+def _heads(x: Tensor) -> int:
+    return x.size(1) if x.dim() == 3 else 1
+
+
+def staged_mean(
+    backend: Backend,
+    space: Space,
+    graph: Graph,
+    mean: WeightedMean,
+    source: Tensor,
+    weight: Tensor | None,
+    root: Tensor | None,
+    *own: Tensor,
+    fresh: bool,
+    loops: bool = False,
+    rooted: bool | None = None,
+) -> Tensor:
+    """``mean`` over the edges. Each target may have a ``root``, and ``own`` rows for ``then``."""
+    (learnt, fixed), is_centroid = split_curvature(space), mean.lift == "lift"
+    cancels, is_lifted = is_centroid and not space.is_flat, is_centroid and fresh
+    settings = tuple(mean), rooted, loops, cancels, is_lifted and space.time_dims > 0, fixed
+    return run(MeanCall, backend, graph, settings, source, weight, learnt, root, *own)
+
+
 class MeanCall(Call):
     """Its tensors are the sources, the weights, a learnt c, the roots, and the targets' own rows.
 
     Args:
         fields: Of a :class:`WeightedMean`.
+        rooted: What ``Graph.with_roots`` is to add; the weights include those edges.
         loops: The sources are their own roots.
         cancels: The sum needs float64, unless the points are near the origin.
         is_lifted: There, the sources can be summed as they are.
@@ -65,8 +91,8 @@ class MeanCall(Call):
     """
 
     def __init__(self, backend: Backend, graph: Graph, *settings: Any) -> None:
-        self.backend, self.graph = backend, graph
-        fields, self.loops, self.cancels, self.is_lifted, self.fixed_c = settings
+        fields, rooted, self.loops, self.cancels, self.is_lifted, self.fixed_c = settings
+        self.backend, self.graph = backend, graph.with_roots(rooted)
         self.mean = WeightedMean(*fields)
         self.dtype = torch.float64 if self.mean.double else torch.float32
         self.summed_in: torch.dtype | None = None
@@ -75,15 +101,13 @@ class MeanCall(Call):
     def _c(self, tensors: Tensors) -> Tensor | float:
         return self.fixed_c if tensors[2] is None else tensors[2]
 
-    def _row_call(self, formula: Any, dtype: torch.dtype, *args: Any) -> tuple[RowCall, list[Any]]:
-        signature, numbers, tensors = split_arguments(args)
-        return RowCall(self.backend, None, (formula, signature, dtype, True), *numbers), tensors
-
     def _sending(self, tensors: Tensors, dtype: torch.dtype) -> tuple[RowCall, list[Tensor]]:
-        return self._row_call(_sent, dtype, tensors[0], self.mean, self._c(tensors))
+        return row_call(self.backend, _sent, dtype, tensors[0], self.mean, self._c(tensors))
 
     def _finishing(self, tensors: Tensors, total: Tensor) -> tuple[RowCall, list[Tensor]]:
-        return self._row_call(_finish, self.dtype, total, self.mean, self._c(tensors), *tensors[3:])
+        return row_call(
+            self.backend, _finish, self.dtype, total, self.mean, self._c(tensors), *tensors[3:]
+        )
 
     def _lifts(self, tensors: Tensors) -> Tensor:
         """What is summed, in the narrowest dtype that is exact enough."""
@@ -115,19 +139,20 @@ class MeanCall(Call):
         self.summed_in, count = total.dtype, self.graph.num_targets
         finish, inputs = self._finishing(tensors, total)
         out = finish.room_for_result(total, not recording)
-        arguments = [*finish.inputs(inputs, (count,), count), out, finish.plan.width]
-        self.backend.run(count, summing, finish.plan.forward.stage(count, arguments))
+        batch, heads = tuple(total.shape)[:-1], _heads(total)
+        arguments = [*finish.inputs(inputs, batch, count * heads), out, finish.plan.width]
+        self.backend.run(count, summing, finish.plan.forward.stage(count, arguments, heads))
         if not recording:
             return (out,)
         # The compiler cannot let a dtype depend on the values: a wider sum is then taken again.
         return out, total.to(tensors[0].dtype) if self.is_compiled else total
 
     def allocate(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
-        source, count = tensors[0], self.graph.num_targets
-        total = source.new_empty((count, self._sending(tensors, source.dtype)[0].plan.width))
-        out = source.new_empty(
-            (count, self._finishing(tensors, total)[0].plan.width), dtype=self.dtype
-        )
+        source = tensors[0]
+        batch = self.graph.num_targets, *source.shape[1:-1]
+        total = source.new_empty((*batch, self._sending(tensors, source.dtype)[0].plan.width))
+        width = self._finishing(tensors, total)[0].plan.width
+        out = source.new_empty((*batch, width), dtype=self.dtype)
         return (out, total) if recording else (out,)
 
     def backward(self, saved: Tensors, needed: Sequence[bool], grad: Tensor) -> Tensors:
@@ -151,15 +176,15 @@ class MeanCall(Call):
             return grads
 
         weight = weight if weight is None else weight.to(total.dtype)
-        count = graph.num_sources
+        count, batch = graph.num_sources, tuple(source.shape)[:-1]
         of_lifts, summing = backend.spmm_stage(graph, pulled, weight, self.loops, True, 0)
         if self._sums_source(source, total.dtype):
             backend.run(count, summing)
             return of_lifts if needed[0] else None, *grads[1:]
         sending, inputs = self._sending(tensors, total.dtype)
         wanted = (needed[0],) if c is None else (needed[0], needed[2])
-        sent, kernel, arguments = sending.gradient_kernel(inputs, wanted, of_lifts, (count,))
-        backend.run(count, summing, kernel.stage(count, arguments))
+        sent, kernel, arguments = sending.gradient_kernel(inputs, wanted, of_lifts, batch)
+        backend.run(count, summing, kernel.stage(count, arguments, _heads(source)))
         if needed[2]:
             grads[2] = grads[2].sum() + sent[1].sum()
         return sent[0], *grads[1:]

@@ -178,6 +178,14 @@ class RowCall(Call):
         return self.backend.empty((*first.shape[:-1], plan.width), first, plan.dtype)
 
 
+def row_call(
+    backend: Backend, formula: Formula, dtype: torch.dtype, *args: Any
+) -> tuple[RowCall, list[Tensor]]:
+    """A call in float64 for another call's own use, and its tensors."""
+    signature, numbers, tensors = split_arguments(args)
+    return RowCall(backend, None, (formula, signature, dtype, True), *numbers), tensors
+
+
 def runs_on(backend: Backend | None, key: Key) -> bool:
     """Whether there is a back end, and it has kernels for this formula."""
     if backend is None:

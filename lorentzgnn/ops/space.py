@@ -31,6 +31,12 @@ class Space(Protocol):
     ) -> Tensor: ...
 
 
+def split_curvature(space: Space) -> tuple[Tensor | None, float | None]:
+    """c as a call takes it: among its tensors if it is learnt, and else among its settings."""
+    c = space.curvature()
+    return (c, None) if isinstance(c, Tensor) else (None, c)
+
+
 def on_first(
     first: Row, kind: type[Geometry], double: bool, formula: GeometryFormula, c: Row, *args: Any
 ) -> Row:

@@ -12,7 +12,7 @@ from ..backends.reference import Groups
 from .call import Tensors, gradients_by_torch
 from .checks import OutOfRange, all_below, require
 from .compiled import run
-from .rowcall import Formula, RowCall, batch_shape, runs_on, split_arguments
+from .rowcall import Formula, RowCall, batch_shape, plan_for, runs_on, split_arguments
 from .rowwise import rowwise
 
 
@@ -36,6 +36,21 @@ def group_totals(groups: Groups, formula: Formula, *args: Any) -> Tensor:
     if backend is not None and runs_on(backend, key) and groups.index.device == args[-1].device:
         return run(_GroupTotals, backend, groups, (key, *numbers), *tensors)
     return _by_group(groups, rowwise(formula, *args, dtype=torch.float64))
+
+
+def sampled_total(formula: Formula, number: float, x: Tensor, rows: int) -> float | None:
+    """The sum of a column ``formula(number, x)`` over up to so many evenly spaced rows of ``x``.
+
+    ``None`` unless the back end can tell at once.
+    """
+    if torch.compiler.is_compiling() or (backend := choose("sample", x)) is None:
+        return None
+    width = x.size(-1)
+    plan = plan_for(backend, (formula, (float, (x.dtype, width)), torch.float64, True))
+    if plan is None or not (count := x.numel() // width) or not x.is_contiguous():
+        return None
+    step = -(-count // rows)
+    return plan.forward.total(-(-count // step), [number, x, step * width])
 
 
 def require_groups(index: Tensor, size: int) -> None:

@@ -58,7 +58,7 @@ def _takes_sparse(x: Tensor, *_: Tensor | None) -> bool:
 
 
 def _takes_points(x: Tensor, *others: Tensor | None) -> bool:
-    fits = x.dim() == 2 and x.dtype in _SUM_DTYPES and 0 < x.size(1) < MAX_WIDTH
+    fits = x.dim() in (2, 3) and x.dtype in _SUM_DTYPES and 0 < math.prod(x.shape[1:]) < MAX_WIDTH
     return fits and all(other is None or other.dtype in _SUM_DTYPES for other in others)
 
 
@@ -82,12 +82,13 @@ TAKES: dict[str, Callable[..., bool]] = {
     "rows": lambda *_: True,
     "float32_sums": lambda *points: all(x.dtype == torch.float32 for x in points),
     "sparse": _takes_sparse,
+    "sample": lambda x, *_: x.dtype == torch.float32 and 1 < x.size(-1) <= MAX_WIDTH,
     "edges": lambda index, *_: index.dim() == 2,
     "peaks": _takes_sparse,
     "linear": beats_blas,
     "linear_rows": takes_linear,
     "sparse_rows": _takes_points,
-    "group_sums": _takes_points,
+    "group_sums": lambda x, *others: x.dim() == 2 and _takes_points(x, *others),
     "join": _takes_alike,
     "square_matmul": _takes_square,
     "dropout": lambda x, *_: x.dtype in ROW_DTYPES and FLOATS <= x.numel() < 2**31,

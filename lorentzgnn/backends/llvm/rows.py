@@ -1,5 +1,6 @@
 """Kernels that apply a row formula, or its gradient, in one pass over memory."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,15 @@ PREFERS_DOUBLE = True  # it costs little beside the memory traffic
 
 _SCALAR_MATHS = 16  # what a row's square roots and the like cost, in numbers moved
 _APART = 16  # doubles between two tasks' sums, so that they share no cache line
+
+
+class _Cell(ctypes.c_double):
+    """One number that a kernel takes as it would a tensor."""
+
+    dtype, is_cpu = torch.float64, True
+
+    def data_ptr(self) -> int:
+        return ctypes.addressof(self)
 
 
 class RowKernel:
@@ -57,6 +67,14 @@ class RowKernel:
 
         stage.tasks, stage.finish = tasks, add_up
         return stage
+
+    def total(self, count: int, arguments: list[Any]) -> float:
+        """The sum of a float64 column over a few rows, which needs no tensor."""
+        cell = _Cell()
+        kernel, _, _ = self._kernel((True, False), None)
+        stage = kernel.stage(0, 1, *arguments, cell, 0, None, None)
+        kernel.run_here(stage.packed, 0, count, 0)
+        return cell.value
 
     def into_groups(self, arguments: list[Any], groups: Groups) -> Stage:
         """A stage over ``groups``, which adds the result for each row to that of its group."""

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from ...manifolds import Manifold
-from ...ops import Graph, spmm
-from ...ops.attend import Attention, attend, attention_weights, merge_heads
+from ...ops import Graph
+from ...ops.attend import Attention, attend, attention_weights, merge_heads, weighted_centroids
 from ...ops.numbers import plain_numbers
+from ...ops.precision import lift_for_sum
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
 from .hyper_agg import HyperAgg, Points, Size, refuse_edge_types
@@ -135,16 +136,16 @@ class HyperAttentionConv(HyperAgg):
         dtype, felt = values.dtype, None
         if self.explain:
             felt = self.explain_message(attention.factor, graph.num_targets)
-        rooted, lifts, alpha = attention_weights(manifold, graph, attention, felt)
+        rooted, values, alpha = attention_weights(manifold, graph, attention, felt)
         is_read = return_attention_weights or self._message_forward_hooks
         edges, shares = self._explained(graph, rooted, alpha.to(dtype)) if is_read else (None, None)
         if self.is_fused:
-            total = spmm(rooted, lifts, alpha)
+            out = weighted_centroids(manifold, graph, attention, values, alpha)
         else:
+            (lifts,) = lift_for_sum(manifold, values, fresh=True)
             self._alpha: Tensor | None = shares  # where AttentionExplainer's hook looks
-            total = self._unfused(graph, lifts, alpha, dtype)
+            out = merge_heads(manifold, self._unfused(graph, lifts, alpha, dtype), dtype)
             self._alpha = None
-        out = merge_heads(manifold, total, dtype)
         return (out, (edges, shares)) if return_attention_weights else out
 
     def _edge_bias(self, graph: Graph, edge_attr: Tensor | None) -> Tensor | None:
