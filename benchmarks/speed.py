@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 from timing import describe, median_ms, peak_megabytes, working_device
-from workloads import batches, convs, layers, manifolds, models
+from workloads import batches, convs, layers, manifolds, models, toolkit
 from workloads.case import Case
 
 Result = dict[str, Any]
@@ -118,6 +118,7 @@ def main(argv: list[str] | None = None) -> None:
         *layers.cases(args.quick),
         *models.cases(args.data, args.quick),
         *batches.cases(args.quick),
+        *toolkit.cases(args.quick),
     ]
     chosen = [case for case in every if re.search(args.only, f"{case.group} | {case.name}")]
     if not chosen:

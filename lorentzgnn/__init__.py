@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .backends import BackendError, empty_cache, find_device, use_backend
-    from .manifolds import Euclidean, Lorentz, Manifold, Poincare
+    from .manifolds import Euclidean, Lorentz, Manifold, Poincare, Product, Sphere
 
 __version__ = metadata.version("lorentzgnn")
 __all__ = [
@@ -15,6 +15,8 @@ __all__ = [
     "Lorentz",
     "Manifold",
     "Poincare",
+    "Product",
+    "Sphere",
     "empty_cache",
     "find_device",
     "use_backend",

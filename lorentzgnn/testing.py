@@ -51,7 +51,9 @@ def random_isometry(
     """A random rotation, then a translation by the distance ``boost``, for points like ``like``."""
     width, generator = like.size(-1) - manifold.time_dims, torch.Generator().manual_seed(seed)
     matrix = torch.randn(width, width, dtype=torch.float64, generator=generator)
-    rotation = torch.linalg.qr(matrix).Q.to(like.device)
+    step = width // len(manifold.factors)  # each factor turns on its own
+    blocks = (matrix[at : at + step, at : at + step] for at in range(0, width, step))
+    rotation = torch.block_diag(*(torch.linalg.qr(block).Q for block in blocks)).to(like.device)
     to = manifold.from_euclidean((boost * matrix[0] / matrix[0].norm()).to(like))
     return lambda x: manifold.boost(manifold.rotate(x, rotation), to)
 

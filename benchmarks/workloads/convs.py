@@ -10,7 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.loader import DataLoader
-from torch_geometric.nn import APPNP, GCN, DenseGCNConv, GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import (
+    APPNP,
+    GCN,
+    MLP,
+    DenseGCNConv,
+    FastRGCNConv,
+    GATConv,
+    GCNConv,
+    GINConv,
+    RGCNConv,
+    SAGEConv,
+)
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
@@ -81,6 +92,31 @@ def sage_conv(load: Load, width: int) -> dict[str, Call]:
         "SAGEConv, CSR": Call(SAGEConv(width, width), (x, adj_t)),
         "SAGEConv": Call(SAGEConv(width, width), (x, edges)),
     }
+
+
+def gin_conv(load: Load, width: int) -> dict[str, Call]:
+    edges, nodes = here(load)
+    points, x = features(nodes, width)
+    adj_t = to_torch_csr_tensor(edges.flip(0), size=nodes)
+    return {
+        "HyperGINConv": Call(nn.HyperGINConv(width, width, Lorentz()), (points, edges)),
+        "GINConv, CSR": Call(GINConv(MLP([width] * 3, norm=None)), (x, adj_t)),
+        "GINConv": Call(GINConv(MLP([width] * 3, norm=None)), (x, edges)),
+    }
+
+
+def rgcn_conv(load: Load, width: int, relations: int) -> dict[str, Call]:
+    """The edges' types are synthetic, and each is as common as any other."""
+    edges, nodes = here(load)
+    (points, x), types = features(nodes, width), torch.randint(relations, edges.shape[1:])
+    ours = nn.HyperRGCNConv(width, width, relations, Lorentz())
+    contenders = {
+        "HyperRGCNConv": Call(ours, (points, edges, types)),
+        "RGCNConv": Call(RGCNConv(width, width, relations), (x, edges, types)),
+    }
+    if edges.size(1) * width * width <= _SCATTER_LIMIT:
+        contenders["FastRGCNConv"] = Call(FastRGCNConv(width, width, relations), (x, edges, types))
+    return contenders
 
 
 def appnp(load: Load, width: int) -> dict[str, Call]:
@@ -185,6 +221,9 @@ def cases(data: Path | None, quick: bool) -> Iterator[Case]:
         for width in [8] if quick else [16, 64]:
             make = partial(_with_matmuls, sage_conv, load, width)
             yield Case("HyperSAGEConv", f"{name}, width {width}", make)
+            yield Case("HyperGINConv", f"{name}, width {width}", partial(gin_conv, load, width))
+            make = partial(rgcn_conv, load, width, 10)
+            yield Case("HyperRGCNConv", f"{name}, width {width}, 10 relations", make)
             yield Case("HyperAPPNP", f"{name}, width {width}", partial(appnp, load, width))
         for width, at in (
             [(8, "origin")] if quick else [(16, "origin"), (128, "origin"), (64, "node")]

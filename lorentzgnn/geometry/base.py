@@ -1,8 +1,14 @@
 """What a geometry must define, as row formulas, and what follows from that for all of them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, Self
 
-from .rows import Row, asinhc, dot, sinhc, sqrt0
+import torch
+
+from .rows import Row, angle, asinhc, dot, head, sinhc, sqrt0, with_norm
+
+_CONE = 0.1  # K: within 2K of the origin, a cone is a half-space
 
 
 class Geometry(ABC):
@@ -18,6 +24,13 @@ class Geometry(ABC):
         c: Minus the curvature: a float, or a column if it is learnt.
         double: Whether results are stored in float64.
     """
+
+    # What ops and layers may assume, to save work.
+    stores_lifts: ClassVar[bool] = False  # a point that a map has just made is its own lift
+    is_simple: ClassVar[bool] = True  # it has one curvature, and a lift's time comes first
+    sums_cancel: ClassVar[bool] = True  # far out, a sum of lifts needs float64
+    space_is_mild: ClassVar[bool] = False  # space parts can be read and squared in float32
+    reach: ClassVar[float | None] = None  # in units: the radius that features are mapped within
 
     def __init__(self, c: Row, double: bool) -> None:
         self.c, self.double = c, double
@@ -136,6 +149,44 @@ class Geometry(ABC):
 
     def norm(self, x: Row, u: Row) -> Row:
         return sqrt0(self.sqnorm(x, u))
+
+    def on_factors(self, formula: Callable[[Self, Row], Row], v: Row) -> Row:
+        """The point that ``formula`` makes of n numbers, for each factor of a product alone."""
+        return formula(self, v)
+
+    def shrunk(self, x: Row) -> Row:
+        """Coordinates whose Euclidean distances never exceed the true ones."""
+        return self.to_euclidean(x)
+
+    def sine(self, length: Row) -> Row:
+        """How far from the time axis a point at this signed distance from the origin is lifted."""
+        return length * sinhc(self.c * length * length)
+
+    def cosine(self, length: Row) -> Row:
+        """The derivative of :meth:`sine`."""
+        sine = self.sine(length)
+        return (1.0 + self.c * sine * sine).sqrt()
+
+    def arcsine(self, sine: Row) -> Row:
+        return sine * asinhc(self.c * sine * sine)
+
+    def sqchord0(self, x: Row) -> Row:
+        """The squared chord from the origin."""
+        return -self.unit * head(self.dual(x))
+
+    def mobius_scale(self, t: Row, x: Row) -> Row:
+        return self.from_euclidean(t * self.to_euclidean(x))
+
+    def cone_violation(self, x: Row, y: Row) -> Row:
+        s, toward = self.space(x), self.seen_from(x, y)
+        outward, v = with_norm(s, 1.0), with_norm(toward, 1.0)
+        along = dot(outward, v)
+        aside = v - outward * along
+        q = dot(s, s) / (2 * _CONE * self.unit) ** 2
+        sine = torch.where(q < 1.0, 1.0, q) ** -0.5
+        excess = angle(sqrt0(dot(aside, aside)), along) - angle(sine, sqrt0(1.0 - sine * sine))
+        # The origin has no outward ray, and entails everything.
+        return torch.where(torch.where(q < 1e-20, 0.0, excess) <= 0.0, 0.0 * along, excess)
 
     def arc(self, sqchord: Row) -> Row:
         """The length of a geodesic over that of its chord."""

@@ -8,6 +8,7 @@ class EuclideanGeometry(Geometry):
     """A point is its own space part, and a vector its own frame coordinates."""
 
     unit = 1.0
+    sums_cancel = False
 
     def space(self, x: Row) -> Row:
         return x

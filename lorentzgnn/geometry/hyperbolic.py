@@ -18,6 +18,8 @@ MAX_RADIUS, MAX_RADIUS_DOUBLE = 42.0, 170.0
 class HyperbolicGeometry(Geometry):
     """What the hyperboloid and the ball share."""
 
+    reach = 10.0  # float32 centroids are tested to here, and float16 holds the coordinates
+
     def __init__(self, c: Row, double: bool) -> None:
         super().__init__(c, double)
         self.R = c**-0.5

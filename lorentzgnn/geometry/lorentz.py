@@ -9,6 +9,8 @@ from .rows import Row, dot, head, prepend, tail
 class LorentzGeometry(HyperbolicGeometry):
     """Points are ``[time, space]`` with ⟨x, x⟩ = -1/c."""
 
+    stores_lifts = space_is_mild = True
+
     def space(self, x: Row) -> Row:
         return tail(x)
 

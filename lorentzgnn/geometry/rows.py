@@ -43,6 +43,14 @@ def prepend(column: Row, x: Row) -> Row:
     return torch.cat([column, x], -1)
 
 
+def join(*rows: Row) -> Row:
+    """Rows side by side. Their leading dimensions broadcast."""
+    if isinstance(rows[0], torch.Tensor):
+        batch = torch.broadcast_shapes(*(x.shape[:-1] for x in rows))
+        rows = tuple(x.expand(*batch, -1) for x in rows)
+    return torch.cat(rows, -1)
+
+
 def at_least(q: Row, floor: Row) -> Row:
     """The larger of two columns."""
     return torch.where(q < floor, floor, q)
@@ -83,6 +91,28 @@ def asinhc(q: Row) -> Row:
     small = q < _SERIES_BELOW
     z = torch.where(small, 1.0, q).sqrt()
     return torch.where(small, _series(torch.where(small, q, 0.0), _ASINHC), _far(z, "asinh") / z)
+
+
+def sinc(q: Row) -> Row:
+    """sin(z) / z as a smooth function of q = z²."""
+    small = q < _SERIES_BELOW
+    z = torch.where(small, 1.0, q).sqrt()
+    return torch.where(small, _series(-torch.where(small, q, 0.0), _SINHC), z.sin() / z)
+
+
+def angle(sine: Row, cosine: Row) -> Row:
+    """From 0 to π, for a point of the unit circle whose ``sine`` is not negative."""
+    is_wide = cosine < 0.0
+    acute = 2.0 * (sine / (1.0 + torch.where(is_wide, -cosine, cosine))).atan()
+    return torch.where(is_wide, math.pi - acute, acute)
+
+
+def angle_per_sine(q: Row, cosine: Row) -> Row:
+    """z / sin(z) as a smooth function of q = sin²(z), and of cos(z)."""
+    small = torch.where(cosine < 0.0, 1.0, q) < _SERIES_BELOW
+    sine = torch.where(small, 1.0, q).sqrt()
+    series = _series(-torch.where(small, q, 0.0), _ASINHC)
+    return torch.where(small, series, angle(sine, cosine) / sine)
 
 
 def cap_norm(v: Row, limit: Row) -> Row:

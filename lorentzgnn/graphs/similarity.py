@@ -85,8 +85,8 @@ class SimilarityGraph(PackedOperator):
         if self.cosine:
             self._x = flat = manifold.map_rows(_direction, x)
             self._radius = math.sqrt(2 - 2 * threshold)
-        else:  # the map to the origin's tangent space never lengthens a distance
-            self._x, flat = x, manifold.to_euclidean(x.detach())
+        else:
+            self._x, flat = x, manifold.map_rows("shrunk", x.detach())
             self._radius = -math.log(threshold) if threshold else math.inf
         self._flat = flat.detach()
         # 1 for each row, or NaN if the row has one. The search finds no neighbour for such a row,

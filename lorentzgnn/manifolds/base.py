@@ -19,11 +19,22 @@ from ..ops.space import in_geometry, on_first
 from ..ops.totals import row_total, sampled_total
 from ._geoopt import geoopt
 from .curvature import bounded_curvature
+from .nearest import nearest
 from .state import check_space, write_space
 from .tensor import on_manifold
 
 # Computed in float64: far from the origin, their intermediate values overflow float32.
-_OVERFLOW_FLOAT32 = ("boost", "egrad2rgrad", "inner", "logmap", "norm", "proju", "sqnorm", "transp")
+_OVERFLOW_FLOAT32 = (
+    "boost",
+    "cone_violation",
+    "egrad2rgrad",
+    "inner",
+    "logmap",
+    "norm",
+    "proju",
+    "sqnorm",
+    "transp",
+)
 
 SAMPLED_ROWS = 8
 LOOSELY = 0.05  # a defect far above bfloat16's rounding, and far below what plain features show
@@ -38,6 +49,7 @@ _SCALING = {
     "dual": _Scaling(2),
     "expmap0": _Scaling(u=-1),
     "from_euclidean": _Scaling(v=-1),
+    "topk": _Scaling(1, 0),
     "origin": _Scaling(),  # or Scaled would draw a random point
 }
 
@@ -53,8 +65,14 @@ def _convert(source: Geometry, kind: type[Geometry], flat: bool, c: Row, x: Row)
     return target.from_space(source.space(x) * (target.unit / source.unit))
 
 
+def _as_column(t: Tensor | float) -> Tensor | float:
+    if not isinstance(t, Tensor):
+        return float(t)
+    return t.unsqueeze(-1) if t.dim() and t.size(-1) != 1 else t
+
+
 class Manifold(geoopt.Manifold):
-    """A space of constant curvature ``-c``. The last dimension of a tensor is the point.
+    """A space whose size of curvature is ``c``. The last dimension of a tensor is the point.
 
     Leading dimensions broadcast. Results are float32 or, for float64 input, float64.
     """
@@ -64,8 +82,9 @@ class Manifold(geoopt.Manifold):
     __scaling__ = geoopt.Manifold.__scaling__.copy()
     __scaling__.update(_SCALING)
 
-    geometry: ClassVar[type[Geometry]]
-    time_dims: ClassVar[int] = 0
+    geometry: type[Geometry]
+    time_dims: int = 0
+    family: ClassVar[str | None] = None  # models of one space, up to its scale
     is_flat: ClassVar[bool] = False
     is_bounded: ClassVar[bool] = False
     # A row formula of c and x: 0 if why_not_points would surely pass x, which is then not asked.
@@ -84,7 +103,7 @@ class Manifold(geoopt.Manifold):
 
     @property
     def c(self) -> Tensor:
-        """Minus the curvature."""
+        """Minus the curvature; on a sphere, the curvature."""
         return self._anchor + self.curvature()
 
     def curvature(self) -> Tensor | float:
@@ -109,6 +128,15 @@ class Manifold(geoopt.Manifold):
     def ambient_dim(self, n: int) -> int:
         """The number of coordinates that a point of width ``n`` has."""
         return n + self.time_dims
+
+    @property
+    def factors(self) -> tuple[Manifold, ...]:
+        """The factors of a product, or else this manifold alone."""
+        return (self,)
+
+    def split(self, x: Any) -> list[Any]:
+        """Points as those of each of the :attr:`factors`."""
+        return [x]
 
     def map_rows(
         self,
@@ -157,7 +185,7 @@ class Manifold(geoopt.Manifold):
             if width <= self.time_dims or x.dim() == 0 or x.shape[-1] != width:
                 raise ValueError(
                     f"{type(self).__name__}.{name} needs the same last dimension, of at least "
-                    f"{self.ambient_dim(1)}, in all arguments, but got shapes "
+                    f"{self.time_dims + 1}, in all arguments, but got shapes "
                     f"{[list(row.shape) for row in rows]}"
                 )
 
@@ -179,7 +207,7 @@ class Manifold(geoopt.Manifold):
         return self.map_rows("normalize", h, dtype=dtype, cancels=True)
 
     def space(self, x: Tensor) -> Tensor:
-        """The n space coordinates of the lift: the inverse of :meth:`from_space`."""
+        """The n space coordinates of a hyperbolic lift: the inverse of :meth:`from_space`."""
         return self._verb("space", x)
 
     def from_space(self, z: Tensor) -> Tensor:
@@ -242,11 +270,7 @@ class Manifold(geoopt.Manifold):
         A tensor ``t`` has the shape ``[...]`` or ``[..., 1]``, and broadcasts against the points.
         """
         self._check_widths("geodesic", x, y)
-        if not isinstance(t, Tensor):
-            t = float(t)
-        elif t.dim() and t.size(-1) != 1:
-            t = t.unsqueeze(-1)
-        return self.map_rows("geodesic", t, x, y)
+        return self.map_rows("geodesic", _as_column(t), x, y)
 
     def projx(self, x: Tensor) -> Tensor:
         """Put coordinates that have drifted back on the manifold."""
@@ -331,14 +355,17 @@ class Manifold(geoopt.Manifold):
     def rotate(self, x: Tensor, matrix: Tensor) -> Tensor:
         """Turn points about the origin by an orthogonal ``[n, n]`` matrix.
 
-        The leading dimensions of ``[..., n, n]`` matrices broadcast against those of ``x``.
+        The leading dimensions of ``[..., n, n]`` matrices broadcast against those of ``x``. In a
+        product, this is an isometry only if the matrix keeps the factors apart.
         """
-        self._check_widths("rotate", x)
-        space = self.map_rows("space", x, dtype=torch.float64)
-        if matrix.shape[-2:] != (n := space.size(-1), n):
+        if matrix.shape[-2:] != (n := x.size(-1) - self.time_dims, n):
             raise ValueError(f"'matrix' must be [..., {n}, {n}], not {list(matrix.shape)}")
-        turned = torch.einsum("...ij,...j->...i", matrix.double(), space)
-        return self.map_rows("from_space", turned, dtype=working_dtype(x))
+        return self._through_matrix("space", matrix, "from_space", x)
+
+    def _through_matrix(self, before: str, matrix: Tensor, after: str, x: Tensor) -> Tensor:
+        vectors = self._verb(before, x, dtype=torch.float64)
+        mapped = torch.einsum("...ij,...j->...i", matrix.double(), vectors)
+        return self.map_rows(after, mapped, dtype=working_dtype(x))
 
     def boost(self, x: Tensor, to: Tensor) -> Tensor:
         """Move points by the translation that carries the origin to the point ``to``."""
@@ -351,12 +378,62 @@ class Manifold(geoopt.Manifold):
     def convert(self, x: Tensor, target: Manifold) -> Tensor:
         """The same points on another manifold.
 
-        Between hyperbolic manifolds this is exact, and multiplies all distances by
-        ``sqrt(c / target.c)``. To or from flat space it keeps distances from the origin.
+        Between hyperbolic manifolds, or between spheres, this is exact, and multiplies all
+        distances by ``sqrt(c / target.c)``. Otherwise it keeps distances from the origin.
         """
         self._check_widths("convert", x)
-        flat = self.is_flat or target.is_flat
+        flat = self.family is None or self.family != target.family
         return self.map_rows(_convert, target.geometry, flat, target.curvature(), x)
+
+    # The Möbius operations of Ganea et al. 2018, "Hyperbolic Neural Networks", in any space.
+
+    def mobius_add(self, x: Tensor, y: Tensor) -> Tensor:
+        """x ⊕ y: ``y``, moved by the translation that carries the origin to ``x``."""
+        return self.boost(y, x)
+
+    def mobius_scale(self, t: Tensor | float, x: Tensor) -> Tensor:
+        """t ⊗ x: the point ``t`` times as far along the line from the origin to ``x``."""
+        self._check_widths("mobius_scale", x)
+        return self.map_rows("mobius_scale", _as_column(t), x)
+
+    def mobius_matvec(self, matrix: Tensor, x: Tensor) -> Tensor:
+        """M ⊗ x: a ``[..., m, n]`` matrix applied to the vectors that lead to the points."""
+        n = x.size(-1) - self.time_dims
+        if matrix.dim() < 2 or matrix.size(-1) != n:
+            raise ValueError(f"'matrix' must be [..., m, {n}], not {list(matrix.shape)}")
+        return self._through_matrix("to_euclidean", matrix, "from_euclidean", x)
+
+    # Hierarchy and retrieval.
+
+    def cone_violation(self, parent: Tensor, child: Tensor) -> Tensor:
+        """The angle by which ``child`` lies outside the entailment cone of ``parent``; 0 within.
+
+        From Desai et al. 2023, "Hyperbolic Image-Text Representations". The cone opens away from
+        the origin, with the half aperture asin(0.2 / (√c |space part|)). A product sums over its
+        factors.
+        """
+        return self._measure("cone_violation", False, parent, child)
+
+    def topk(self, queries: Tensor, keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """The distances to each query's ``k`` nearest keys, and their indices; nearest first.
+
+        The search is exact, and its memory does not grow with the number of keys. ``queries`` is
+        ``[..., :]`` and ``keys`` ``[count, :]``. Gradients flow through the distances. A NaN
+        distance comes before all others.
+        """
+        self._check_widths("topk", queries, keys)
+        return nearest(self, queries, keys, as_size("k", k))
+
+    def to_inner_product(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Rows ``(q, k)`` for which a larger ``q @ k.T`` means nearer, as vector databases take.
+
+        Each result depends on its own argument alone. In float32, squared chords that differ by
+        less than about 5e-7 cosh(r₁) cosh(r₂) / c may change places.
+        """
+        self._check_widths("to_inner_product", queries, keys)
+        if not self.geometry.is_simple:
+            raise ValueError(f"No inner product ranks distances on {self}: use topk")
+        return self.lift(queries), self.dual(keys)
 
     # New points.
 
@@ -364,7 +441,7 @@ class Manifold(geoopt.Manifold):
         size = tuple(size[0]) if size and isinstance(size[0], tuple | list) else size
         *batch, coordinates = [as_size("size", n) for n in size] or [0]
         if coordinates <= self.time_dims:
-            raise ValueError(f"The last size counts coordinates: at least {self.ambient_dim(1)}")
+            raise ValueError(f"The last size counts coordinates: at least {self.time_dims + 1}")
         shape = (*batch, coordinates - self.time_dims)
         return self._anchor.new_zeros(shape, dtype=dtype, device=device)
 

@@ -11,7 +11,7 @@ from ..geometry.lorentz import LorentzGeometry
 from ..geometry.poincare import PoincareGeometry
 from ..geometry.rows import Row, dot, head, tail
 from .base import LOOSELY, Manifold, sample_of
-from .curvature import MAX_C, MIN_C
+from .curvature import MAX_C, MIN_C, checked_curvature
 
 _EPS = 2.0**-23  # float32 points may have been converted to float64
 _OTHER_FROM = 0.01  # curvatures that differ by less count as the same
@@ -37,13 +37,10 @@ class Hyperbolic(Manifold):
         learnable: Make ``c`` a parameter. It then stays between 1e-4 and 1e4.
     """
 
+    family = "hyperbolic"
+
     def __init__(self, c: float = 1.0, *, learnable: bool = False) -> None:
-        c = float(c)
-        if not 0 < c < math.inf:
-            raise ValueError(f"'c' is minus the curvature, and must be above 0, not {c}")
-        if learnable and not MIN_C <= c <= MAX_C:
-            raise ValueError(f"A learnable 'c' must start between {MIN_C} and {MAX_C}, not {c}")
-        super().__init__(c, learnable)
+        super().__init__(checked_curvature(c, learnable, "minus the curvature"), learnable)
 
     def to_klein(self, x: Tensor) -> Tensor:
         """The same points in the Klein ball of radius 1/√c, where geodesics are straight."""

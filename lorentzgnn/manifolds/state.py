@@ -14,6 +14,8 @@ _NAME = re.compile(r"(\w+)\((?:c=([^()]+)|learnable=True)?\)")
 
 
 def name_of(manifold: Any) -> str:
+    if not manifold.geometry.is_simple:  # its factors have entries of their own
+        return f"{manifold.name}()"
     if manifold.is_learnt:
         return f"{manifold.name}(learnable=True)"
     return f"{manifold.name}({'' if manifold.is_flat else f'c={manifold.curvature()!r}'})"
@@ -23,7 +25,7 @@ def write_space(manifold: Any, state: dict[str, Any], prefix: str, keep_vars: bo
     # Text as floats, a byte in each: that survives safetensors, half precision and averaging.
     codes = list(name_of(manifold).encode())
     state[prefix + KEY] = torch.tensor(codes, dtype=torch.float32, device=manifold.device)
-    if manifold.is_learnt and not keep_vars and _is_stored_already(state, prefix + "log_c"):
+    if prefix + "log_c" in state and not keep_vars and _is_stored_already(state, prefix + "log_c"):
         state[prefix + "log_c"] = state[prefix + "log_c"].clone()
 
 

@@ -9,6 +9,7 @@ from lorentzgnn.metrics.embedding import (
     reconstruction_map,
 )
 from lorentzgnn.metrics.estimate import Estimate
+from lorentzgnn.metrics.features import relative_delta
 from lorentzgnn.metrics.hops import hop_distances
 from lorentzgnn.metrics.hyperbolicity import Hyperbolicity, delta_hyperbolicity
 
@@ -23,4 +24,5 @@ __all__ = [
     "ratio_distortion",
     "reconstruction",
     "reconstruction_map",
+    "relative_delta",
 ]

@@ -51,7 +51,7 @@ class HyperGNN(ManifoldModule):
         num_layers: The number of convs.
         out_channels: The number of logits. With ``None``, ``forward`` gives the points as tangent
             vectors at the origin.
-        manifold: ``'lorentz'``, ``'poincare'``, ``'euclidean'``, or a manifold.
+        manifold: ``'lorentz'``, ``'poincare'``, ``'sphere'``, ``'euclidean'``, or a manifold.
         conv: ``'hyper'``, ``'sage'``, ``'attention'``, ``'tangent'``, or a class that takes their
             arguments.
         act: The activation, or its name. ``'auto'`` is ReLU, but ELU below width 4, where a ReLU

@@ -1,7 +1,16 @@
 """Layers that take and give points, on any manifold."""
 
 from .base import share_manifold, without_spaces
-from .conv import HyperAgg, HyperAPPNP, HyperAttentionConv, HyperConv, HyperSAGEConv, TangentConv
+from .conv import (
+    HyperAgg,
+    HyperAPPNP,
+    HyperAttentionConv,
+    HyperConv,
+    HyperGINConv,
+    HyperRGCNConv,
+    HyperSAGEConv,
+    TangentConv,
+)
 from .dense import DenseHyperAgg, DenseHyperConv, DenseTangentConv
 from .embedding import HyperEmbedding
 from .fast import FastDropout, FastLinear
@@ -30,9 +39,11 @@ __all__ = [
     "HyperConcat",
     "HyperConv",
     "HyperEmbedding",
+    "HyperGINConv",
     "HyperLayerNorm",
     "HyperLinear",
     "HyperMLR",
+    "HyperRGCNConv",
     "HyperResidual",
     "HyperSAGEConv",
     "HyperTransformerLayer",

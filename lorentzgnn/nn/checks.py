@@ -59,13 +59,15 @@ def check_points(layer: Callable, manifold: Manifold, x: Tensor, channels: int =
         raise ValueError(f"{name} got rows that are not points on {manifold}: {cause}. {_CURE}")
 
 
-def check_sums(layer: Callable, total: Tensor, cure: str) -> None:
+def check_sums(layer: Callable, manifold: Manifold, total: Tensor, cure: str) -> None:
     """Refuse what is no weighted sum of hyperbolic lifts: it would normalise to the far edge."""
-    if (rows := _rows_to_judge(layer, total)) is None:
+    if not manifold.geometry.sums_cancel or (rows := _rows_to_judge(layer, total)) is None:
         return
-    sample = sample_of(rows).astype(np.float64)
-    if (np.linalg.norm(sample[:, 1:], axis=1) > (1 + LOOSELY) * sample[:, 0]).any():
-        raise ValueError(f"{type(layer).__name__}'s rows aggregate to no point: {cure}")
+    stretches = np.split(sample_of(rows).astype(np.float64), len(manifold.factors), axis=1)
+    for factor, sample in zip(manifold.factors, stretches, strict=True):
+        is_outside = np.linalg.norm(sample[:, 1:], axis=1) > (1 + LOOSELY) * sample[:, 0]
+        if factor.geometry.sums_cancel and is_outside.any():
+            raise ValueError(f"{type(layer).__name__}'s rows aggregate to no point: {cure}")
 
 
 def check_channels(name: str, channels: int, lazy: bool = False) -> None:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..geometry import Geometry
-from ..geometry.rows import Row, asinhc, dot, head, prepend, sinhc, sqrt0, with_norm
+from ..geometry.rows import Row, dot, head, prepend, sqrt0, with_norm
 from ..manifolds import Manifold
 from ..ops.numbers import plain_numbers
 from ..ops.precision import lifts_for_product
@@ -68,8 +68,7 @@ def _prototype(geometry: Geometry, v: Row) -> Row:
 
 
 def _logits(geometry: Geometry, gains: Row, bias: Row, x: Row) -> Row:
-    minus_sqchord_to_origin = geometry.unit * head(geometry.dual(x))
-    return gains + bias + minus_sqchord_to_origin
+    return gains + bias - geometry.sqchord0(x)
 
 
 def _logits_from_spaces(geometry: Geometry, gains: Row, times: Row, bias: Row, x: Row) -> Row:
@@ -78,8 +77,7 @@ def _logits_from_spaces(geometry: Geometry, gains: Row, times: Row, bias: Row, x
 
 def _plane(geometry: Geometry, z: Row, offset: Row) -> Row:
     """The row that takes a point's features to R sinh(its signed distance from the plane / R)."""
-    sinh = offset * sinhc(geometry.c * offset * offset)
-    return prepend(-sinh, with_norm(z, (1.0 + geometry.c * sinh * sinh).sqrt()))
+    return prepend(-geometry.sine(offset), with_norm(z, geometry.cosine(offset)))
 
 
 def _steepness(geometry: Geometry, z: Row) -> Row:
@@ -89,7 +87,7 @@ def _steepness(geometry: Geometry, z: Row) -> Row:
 
 
 def _signed_distance(geometry: Geometry, sinh: Row, steepness: Row) -> Row:
-    return sinh * asinhc(geometry.c * sinh * sinh) * steepness
+    return geometry.arcsine(sinh) * steepness
 
 
 class HyperMLR(_Classifier):
@@ -102,6 +100,8 @@ class HyperMLR(_Classifier):
         \mathrm{logit} = \|z\| R \operatorname{asinh} \frac{\langle w, x \rangle}{R \|z\|},
         \quad w = (\|z\| \sinh(a/R),\, z \cosh(a/R))
 
+    A sphere has the circular functions in their place, and a product sums over its factors.
+
     Args:
         in_channels: The width of the points.
         out_channels: The number of classes.
@@ -112,8 +112,15 @@ class HyperMLR(_Classifier):
         """Map points ``[..., :]`` to logits ``[..., out_channels]``."""
         manifold = self.manifold
         check_points(self, manifold, x, self.in_channels)
-        planes = manifold.map_rows(_plane, self.weight, self.bias.unsqueeze(1))
-        steepness = manifold.map_rows(_steepness, self.weight).squeeze(1)
+        factors = manifold.factors
+        weights = self.weight.chunk(len(factors), 1) if len(factors) > 1 else [self.weight]
+        each = zip(factors, manifold.split(x), weights, strict=True)
+        first, *others = (self._logits(*own) for own in each)
+        return sum(others, first)
+
+    def _logits(self, manifold: Manifold, x: Tensor, weight: Tensor) -> Tensor:
+        planes = manifold.map_rows(_plane, weight, self.bias.unsqueeze(1))
+        steepness = manifold.map_rows(_steepness, weight).squeeze(1)
         h = manifold.features(x).to(planes.dtype)
         return manifold.map_product(_signed_distance, h, planes, None, steepness)
 

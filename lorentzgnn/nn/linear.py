@@ -11,7 +11,7 @@ from torch_geometric.nn.resolver import activation_resolver
 from ..backends._compat import can_bypass
 from ..geometry import Geometry
 from ..geometry.rows import Row, head, tail, with_norm
-from ..manifolds import Manifold
+from ..manifolds import Manifold, resolve_manifold
 from ..ops.linear import in_heads
 from ..ops.numbers import plain_numbers
 from ..ops.rowwise import working_dtype
@@ -67,6 +67,7 @@ class _Linear(ManifoldModule):
         super().__init__(manifold)
         check_channels("in_channels", in_channels, lazy=True)
         check_channels("out_channels", out_channels)
+        self.manifold.ambient_dim(out_channels)  # a product refuses a width that it cannot split
         self.out_channels, self._extra_inputs = out_channels, extra_inputs
         self.act, slope = _split_activation(act)
         self.dropout = FastDropout(dropout, slope)
@@ -162,8 +163,9 @@ class HyperLinear(_Linear):
         check_channels("heads", 1 if heads is None else heads)
         outputs = (out_channels + (gate is not None)) * (heads or 1)
         near_identity = near_identity and heads in (None, 1)
+        times = len((manifold := resolve_manifold(manifold)).factors)
         super().__init__(
-            in_channels, out_channels, manifold, act, dropout, bias, 1, outputs, near_identity
+            in_channels, out_channels, manifold, act, dropout, bias, times, outputs, near_identity
         )
         self.gate, self.scale, self.heads = gate, scale, heads
         self.log_scale = None if gate is None else torch.nn.Parameter(torch.tensor(math.log(scale)))
@@ -178,8 +180,12 @@ class HyperLinear(_Linear):
         """Map points to points."""
         manifold = self.manifold
         check_points(self, manifold, x, self.in_channels)
-        gate = ("from_space",) if self.gate is None else (_GATES[self.gate], self.log_scale)
-        return self._mapped(gate[0], manifold.features(x), *gate[1:], heads=self.heads)
+        formula, *args = self._gating()
+        return self._mapped(formula, manifold.features(x), *args, heads=self.heads)
+
+    def _gating(self) -> tuple[Any, ...]:
+        """The formula that makes a point of the affine map's result, and its arguments."""
+        return ("from_space",) if self.gate is None else (_GATES[self.gate], self.log_scale)
 
 
 class TangentLinear(_Linear):

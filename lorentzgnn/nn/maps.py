@@ -15,29 +15,34 @@ from ..ops.numbers import plain_numbers
 from .base import ManifoldModule, in_dtype_of
 from .checks import check_points, check_sums
 
-# In units of 1/√c. Float32 centroids are tested to this radius, and float16 holds its coordinates.
-_LIMIT = 10.0
-_KEPT = 6.0  # shorter features keep their length
+_KEPT = 0.6  # of a geometry's reach: shorter features keep their length
 
 
 def _from_capped(geometry: Geometry, v: Row, max_norm: Row) -> Row:
     return geometry.from_euclidean(cap_norm(v, max_norm))
 
 
-def _from_clipped(geometry: Geometry, v: Row) -> Row:
-    return _from_capped(geometry, v, _LIMIT * geometry.unit)
+def _clipped(geometry: Geometry, v: Row) -> Row:
+    reach = geometry.reach
+    return geometry.from_euclidean(v if reach is None else cap_norm(v, reach * geometry.unit))
 
 
-def _from_compressed(geometry: Geometry, v: Row) -> Row:
+def _compressed(geometry: Geometry, v: Row) -> Row:
     """The radius nears its limit by the log of the norm, so rows of any scale keep their order."""
-    q, room = geometry.c * dot(v, v), _LIMIT - _KEPT
-    is_long = q > _KEPT**2
-    norm = torch.where(is_long, q, _KEPT**2).sqrt()
-    radius = _LIMIT - room / (1.0 + (norm - (_KEPT - 1.0)).log() / room)
+    if (reach := geometry.reach) is None:
+        return geometry.from_euclidean(v)
+    q, kept, room = geometry.c * dot(v, v), _KEPT * reach, reach - _KEPT * reach
+    is_long = q > kept**2
+    norm = torch.where(is_long, q, kept**2).sqrt()
+    radius = reach - room / (1.0 + (norm - (kept - 1.0)).log() / room)
     return geometry.from_euclidean(rescaled(v, torch.where(is_long, radius / norm, 1.0)))
 
 
-_BY_NAME = {"auto": _from_compressed, "clip": _from_clipped}
+def _on_factors(geometry: Geometry, formula: Callable[..., Row], v: Row) -> Row:
+    return geometry.on_factors(formula, v)
+
+
+_BY_NAME = {"auto": _compressed, "clip": _clipped}
 
 
 class ToManifold(ManifoldModule):
@@ -48,7 +53,8 @@ class ToManifold(ManifoldModule):
         max_norm: What becomes of long features. ``'auto'`` keeps lengths up to 6/√c, and squeezes
             all longer ones, in their order, below 10/√c: the radius to which float32 centroids are
             tested. ``'clip'`` shortens to 10/√c, and a number to itself, which loses the length.
-            ``None`` leaves only the manifold's own limit. In flat space only a number counts.
+            ``None`` leaves only the manifold's own limit. In flat space only a number counts,
+            and on a sphere the two radii are 1.8/√c and 3/√c.
 
     A state dict records whether it was ``'auto'`` or ``'clip'``, and sets that when it is loaded.
 
@@ -75,7 +81,7 @@ class ToManifold(ManifoldModule):
             return manifold.from_euclidean(x)
         # In float64, as the squared norm of long features overflows float32.
         if isinstance(limit, str):
-            return manifold.map_rows(_BY_NAME[limit], x, cancels=True)
+            return manifold.map_rows(_on_factors, _BY_NAME[limit], x, cancels=True)
         return manifold.map_rows(_from_capped, x, float(limit), cancels=True)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
@@ -137,10 +143,11 @@ class Renormalize(ManifoldModule):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map means of points to points."""
-        if self.manifold.is_bounded:  # a sum that has left the ball would be put on its rim
-            check_points(self, self.manifold, x)
-        elif not self.manifold.is_flat:
-            check_sums(self, x, "it takes a sum or a mean of points")
+        for factor, own in zip(self.manifold.factors, self.manifold.split(x), strict=True):
+            if factor.is_bounded:  # a sum that has left the ball would be put on its rim
+                check_points(self, factor, own)
+            else:
+                check_sums(self, factor, own, "it takes a sum or a mean of points")
         return self.manifold.map_rows("renormalize", x, cancels=True)
 
 

@@ -48,7 +48,7 @@ class HyperLayerNorm(ManifoldModule):
         check_points(self, self.manifold, x, self.in_channels)
         settings = self.weight, self.bias, 1 / self.in_channels, self.eps
         manifold = self.manifold
-        mild = manifold.time_dims > 0  # the ball's rim cancels, and flat rows may have any size
+        mild = manifold.geometry.space_is_mild
         return manifold.map_rows(_layer_norm, x, *settings, dtype=working_dtype(x), mild=mild)
 
 
@@ -79,6 +79,8 @@ class HyperBatchNorm(ManifoldModule):
         manifold: Where they lie.
         eps: Added to the mean squared distance.
         momentum: How far the running statistics move towards each batch's.
+        allow_single_element: Normalise a batch of one point by the running statistics, and do not
+            refuse it.
 
     Shapes:
         - input and output: ``[..., ambient_dim(in_channels)]``; all leading dimensions are pooled
@@ -86,14 +88,22 @@ class HyperBatchNorm(ManifoldModule):
 
     running_mean: Tensor
     running_var: Tensor
+    allow_single_element = False  # for a model that was pickled without it
 
     @plain_numbers
     def __init__(
-        self, in_channels: int, manifold: Manifold, *, eps: float = 1e-5, momentum: float = 0.1
+        self,
+        in_channels: int,
+        manifold: Manifold,
+        *,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        allow_single_element: bool = False,
     ) -> None:
         super().__init__(manifold)
         check_channels("in_channels", in_channels)
         self.in_channels, self.eps, self.momentum = in_channels, eps, momentum
+        self.allow_single_element = allow_single_element
         self.weight = torch.nn.Parameter(torch.ones(()))
         # Both centres are kept as tangent vectors, which stay valid as the curvature is learnt.
         self.bias = torch.nn.Parameter(torch.zeros(in_channels))
@@ -110,10 +120,14 @@ class HyperBatchNorm(ManifoldModule):
         """Map points to points."""
         manifold = self.manifold
         check_points(self, manifold, x, self.in_channels)
-        if self.training and x.numel():
-            # A single point is its own centroid, so normalising would erase it.
-            if (count := x.numel() // x.size(-1)) == 1:
-                raise ValueError("HyperBatchNorm needs more than one point in 'x' while training")
+        count = x.numel() // x.size(-1)
+        # A single point is its own centroid, so normalising would erase it.
+        if self.training and count == 1 and not self.allow_single_element:
+            raise ValueError(
+                "HyperBatchNorm needs more than one point in 'x' while training, "
+                "unless allow_single_element=True"
+            )
+        if self.training and count > 1:
             center = manifold.normalize(manifold.sum_rows("lift", x), working_dtype(x))
             variance = manifold.sum_rows(_squared_offset, center, x).squeeze(0) / count
             with torch.no_grad():
@@ -121,7 +135,7 @@ class HyperBatchNorm(ManifoldModule):
                 mean.copy_(manifold.map_rows(_moved_mean, mean, center, self.momentum))
                 self.running_var.lerp_(variance.to(self.running_var.dtype), self.momentum)
         else:
-            center, variance = manifold.from_euclidean(self.running_mean), self.running_var
+            center, variance = manifold.from_euclidean(self.running_mean.clone()), self.running_var
         gain = self.weight * (variance + self.eps).rsqrt()
         dtype = working_dtype(x, self.bias)
         to = manifold.map_rows("from_euclidean", self.bias, dtype=dtype)

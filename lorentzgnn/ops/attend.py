@@ -130,14 +130,7 @@ def attention_weights(
         live = F.pad(factor if felt is None else felt, for_roots, value=1.0) != 0
     if backend := choose("sparse_rows", query, keys, bias, space.log_c):
         learnt, fixed = split_curvature(space)
-        settings = (
-            apart,
-            space.geometry,
-            space.time_dims > 0,
-            not space.is_flat,
-            _scale(width),
-            fixed,
-        )
+        settings = apart, space.geometry, _scale(width), fixed
         alpha = run(SharesCall, backend, graph, settings, query, keys, learnt, bias, live)
     else:
         (query,) = lift_for_sum(space, query, fresh=True)

@@ -17,7 +17,8 @@ from .space import Space, on_first
 
 def join(space: Space, points: Sequence[Tensor]) -> Tensor:
     """``from_space`` of the concatenated space parts."""
-    backend = choose("join", *points) if points and space.log_c is None else None
+    is_plain = len(points) > 0 and space.log_c is None and space.geometry.is_simple
+    backend = choose("join", *points) if is_plain else None
     if backend is None:
         parts = [space.map_rows("space", x) for x in points]
         return space.map_rows("from_space", torch.cat(parts, -1))

@@ -1,4 +1,4 @@
-"""A dense adjacency times rows, rounded once however many terms there are."""
+"""A dense adjacency: as its few edges, or times rows, rounded once however many there are."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,26 @@ from torch import Tensor
 
 from ..backends.dispatch import choose
 from .call import Call, Tensors, apply
+from .graph import Graph
+from .prepare import MAX_SIZE
+
+_ENTRIES_FROM, _DENSEST = 1 << 12, 0.25  # beyond these, edges take longer than the whole matrix
+
+
+def few_edges(adj: Tensor, x: Tensor, real: Tensor | None) -> tuple[Graph, Tensor] | None:
+    """The graph of all of ``x``'s rows, and its weights, if most of a fixed ``adj`` is zero.
+
+    ``real`` is a float32 column, 0 for a row that sends nothing.
+    """
+    backend = None if adj.requires_grad else choose("nonzero_edges", x, adj, real)
+    if backend is None or not _ENTRIES_FROM <= adj.numel() <= MAX_SIZE // 2:
+        return None
+    real = real if real is None else real.expand(*x.shape[:-1], 1).contiguous()
+    found, nodes = (
+        backend.nonzero_edges(adj, real, int(_DENSEST * adj.numel())),
+        x.shape[:-1].numel(),
+    )
+    return found and (Graph(found[0], nodes, nodes, checked=True), found[1])
 
 
 def exact_matmul(adj: Tensor, x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from ..geometry.rows import Row
 from .call import Call, Tensors, gradients_by_torch
 from .compiled import run
 from .graph import Graph
-from .precision import FLOAT32_RUN, float32_run
+from .precision import FLOAT32_RUN, can_be_near, float32_run
 from .prepare import trusted
 from .rowcall import RowCall, row_call
 from .rowwise import rowwise
@@ -73,8 +73,8 @@ def staged_mean(
 ) -> Tensor:
     """``mean`` over the edges. Each target may have a ``root``, and ``own`` rows for ``then``."""
     (learnt, fixed), is_centroid = split_curvature(space), mean.lift == "lift"
-    cancels, is_lifted = is_centroid and not space.is_flat, is_centroid and fresh
-    settings = tuple(mean), rooted, loops, cancels, is_lifted and space.time_dims > 0, fixed
+    cancels, is_lifted = is_centroid and space.geometry.sums_cancel, is_centroid and fresh
+    settings = tuple(mean), rooted, loops, cancels, is_lifted and space.geometry.stores_lifts, fixed
     return run(MeanCall, backend, graph, settings, source, weight, learnt, root, *own)
 
 
@@ -95,7 +95,8 @@ class MeanCall(Call):
         self.backend, self.graph = backend, graph.with_roots(rooted)
         self.mean = WeightedMean(*fields)
         self.dtype = torch.float64 if self.mean.double else torch.float32
-        self.summed_in: torch.dtype | None = None
+        is_open = not self.cancels or can_be_near(self.mean.geometry)
+        self.summed_in: torch.dtype | None = None if is_open else torch.float64
         self.run = FLOAT32_RUN
 
     def _c(self, tensors: Tensors) -> Tensor | float:
@@ -121,7 +122,7 @@ class MeanCall(Call):
             h = source if self._sums_source(source, source.dtype) else lifted(source.dtype)
             if self.summed_in or not self.cancels or h.dtype == torch.float64:
                 return h
-            if run := float32_run(self.backend, h, self._c(tensors)):
+            if run := float32_run(self.backend, self.mean.geometry, h, self._c(tensors)):
                 self.run = run
                 return h
         return lifted(torch.float64)
@@ -186,7 +187,7 @@ class MeanCall(Call):
         sent, kernel, arguments = sending.gradient_kernel(inputs, wanted, of_lifts, batch)
         backend.run(count, summing, kernel.stage(count, arguments, _heads(source)))
         if needed[2]:
-            grads[2] = grads[2].sum() + sent[1].sum()
+            grads[2] = grads[2].sum_to_size(c.shape) + sent[1].sum_to_size(c.shape)
         return sent[0], *grads[1:]
 
     def _definition(self, tensors: Tensors) -> Tensor:

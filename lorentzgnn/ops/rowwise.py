@@ -29,8 +29,9 @@ def rowwise(
 
     A formula sees rows ``[..., width]`` and columns ``[..., 1]``, whose leading dimensions
     broadcast. It may use arithmetic, the powers 2 and ±0.5, the methods ``sqrt``, ``exp``,
-    ``expm1``, ``log``, ``sinh``, ``asinh``, ``sigmoid`` and ``detach``, ``torch.where`` on a
-    comparison, and the verbs of :mod:`lorentzgnn.ops.rows`. A kernel then gives what torch gives,
+    ``expm1``, ``log``, ``sinh``, ``asinh``, ``sin``, ``atan``, ``sigmoid`` and ``detach``,
+    ``torch.where`` on a comparison, slices and ``torch.cat`` along the row,
+    and the verbs of :mod:`lorentzgnn.ops.rows`. A kernel then gives what torch gives,
     at NaN, infinity and zero too. Anything else is refused when the formula is traced.
 
     Args:

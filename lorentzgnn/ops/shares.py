@@ -12,7 +12,7 @@ from ..geometry import Geometry
 from ..geometry.rows import Row
 from .call import Call, Tensors, gradients_by_torch
 from .graph import Graph
-from .precision import is_near
+from .precision import can_be_near, is_near
 from .prepare import trusted
 from .rowcall import row_call
 from .rowwise import rowwise
@@ -47,8 +47,9 @@ class SharesCall(Call):
     def __init__(self, backend: Backend, graph: Graph, *settings: Any) -> None:
         # The roots are added here, where the compiler would not make a new graph at every step.
         self.backend, self.graph = backend, graph.with_roots(settings[0])
-        self.geometry, self.is_lifted, self.cancels, self.scale, self.fixed_c = settings[1:]
-        self.dtype: torch.dtype | None = None  # of the product, once it has been chosen
+        self.geometry, self.scale, self.fixed_c = settings[1:]
+        # Of the product, once it has been chosen
+        self.dtype: torch.dtype | None = None if can_be_near(self.geometry) else torch.float64
 
     def _arguments(self, tensors: Tensors) -> list[tuple[Any, ...]]:
         """Of the formulas for the targets' side, and for the sources'."""
@@ -67,8 +68,8 @@ class SharesCall(Call):
 
         (targets, sources), query = self._arguments(tensors), tensors[0]
         if dtype is not torch.float64 and query.dtype is torch.float32:
-            first = (query, None) if self.is_lifted else side(targets, query.dtype)
-            if dtype or not self.cancels or is_near(self.backend, first[0], targets[4]):
+            first = (query, None) if self.geometry.stores_lifts else side(targets, query.dtype)
+            if dtype or is_near(self.backend, self.geometry, first[0], targets[4]):
                 return [first, side(sources, query.dtype)]
         return [side(targets, torch.float64), side(sources, torch.float64)]
 
@@ -77,7 +78,7 @@ class SharesCall(Call):
 
     def forward(self, tensors: Tensors, recording: bool) -> Sequence[Tensor]:
         self.graph = graph = trusted(self.graph)
-        (query, _), (key, _) = self._sides(tensors, None)
+        (query, _), (key, _) = self._sides(tensors, self.dtype)
         self.dtype = query.dtype
         score = self.backend.sddmm(graph, query, key)
         return (below_peak(graph, score, *tensors[3:]).to(tensors[0].dtype),)
@@ -106,7 +107,7 @@ class SharesCall(Call):
                 of_c += own
             backend.run(count, *stages)
             grads.append(pulled if needed[transpose] else None)
-        c = sum(x.sum() for x in of_c) if needed[2] else None
+        c = sum(x.sum_to_size(tensors[2].shape) for x in of_c) if needed[2] else None
         return *grads, c, of_score if needed[3] else None, None
 
     def _definition(self, tensors: Tensors) -> Tensor:

@@ -14,10 +14,13 @@ GeometryFormula = str | Callable[..., Row]
 
 
 class Space(Protocol):
-    geometry: ClassVar[type[Geometry]]
-    time_dims: ClassVar[int]
+    geometry: type[Geometry]
+    time_dims: int
     is_flat: ClassVar[bool]
-    log_c: Tensor | None  # if the curvature is learnt
+
+    @property
+    def log_c(self) -> Tensor | None:
+        """If a curvature is learnt."""
 
     def curvature(self) -> Tensor | float: ...
 

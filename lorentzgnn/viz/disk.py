@@ -38,6 +38,8 @@ def to_disk(x: Tensor, manifold: geoopt.Manifold) -> Tensor:
         raise ValueError(f"x must hold one point a row, got shape {list(x.shape)}")
     if not x.isfinite().all():
         raise ValueError("x holds NaN or infinite values")
+    if not (manifold.is_flat or manifold.family == "hyperbolic"):
+        raise ValueError(f"A disk shows hyperbolic or flat space, not {manifold}")
     tangent = manifold.to_euclidean(x).cpu().double()
     if tangent.size(1) > 2:
         plane = tangent @ torch.linalg.eigh(tangent.T @ tangent).eigenvectors[:, [-1, -2]]

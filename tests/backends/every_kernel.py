@@ -66,6 +66,7 @@ def results():
         nn.HyperLayerNorm(WIDTH, m)(conv(conv(x, edges), edges, torch.rand(12 * ROWS))),
         nn.HyperAttentionConv(WIDTH, 8, m, heads=2)(x, edges),
         nn.DenseHyperAgg(m)(x.view(10, 100, -1), torch.rand(10, 100, 100)),
+        nn.DenseHyperAgg(m)(x.view(10, 100, -1), (torch.rand(10, 100, 100) < 0.1).float()),
         nn.global_centroid_pool(x, torch.arange(ROWS) % 7, m),
         ops.dropout(v.repeat(4, 1), 0.0, negative_slope=0.1),
         TemporalGraph(ptr) @ x,

@@ -8,11 +8,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lorentzgnn import Euclidean, Lorentz, Poincare
+from lorentzgnn import Euclidean, Lorentz, Poincare, Product, Sphere
 from lorentzgnn.testing import assert_equivariant, assert_on_manifold, random_isometry
 
 WIDTH = 3
 pytestmark = pytest.mark.usefixtures("backend")
+
+
+def mixed(c):
+    return Product(Poincare(c), Sphere(c), Lorentz(2 * c))
 
 
 class World:
@@ -22,6 +26,10 @@ class World:
         self.tol = self.unit * (2e-4 if dtype == torch.float32 else 1e-11)
         torch.manual_seed(seed)
         frames = self.unit * (2 * torch.rand(5, *batch, WIDTH, dtype=dtype) - 1)
+        if kind is mixed:
+            frames = torch.cat([frames, frames.flip(0)], -1)
+        if kind in (Sphere, mixed):  # between opposite points there is no one geodesic
+            frames = 0.7 * frames
         self.v = frames[0]
         self.x, self.y, self.z = self.m.from_euclidean(frames[:3])
         self.u, self.w = self.m.map_rows("from_frame", self.x, frames[3:])
@@ -32,7 +40,7 @@ class World:
 
 worlds = st.builds(
     World,
-    st.sampled_from([Lorentz, Poincare, Euclidean]),
+    st.sampled_from([Lorentz, Poincare, Euclidean, Sphere, mixed]),
     st.sampled_from([0.01, 0.1, 1.0, 2.5, 10.0]),
     st.sampled_from([torch.float32, torch.float64]),
     st.integers(0, 2**31),
@@ -115,7 +123,7 @@ def test_the_riemannian_gradient_represents_the_derivative(w):
 @given(worlds, st.sampled_from([Lorentz, Poincare]), st.sampled_from([0.3, 1.0]))
 def test_conversions_scale_distances_and_come_back(w, kind, c):
     m, target = w.m, kind(c)
-    if m.is_flat:
+    if m.family != target.family:
         return w.same(target.dist0(m.convert(w.x, target)), m.dist0(w.x))
     x, y = m.convert(w.x, target), m.convert(w.y, target)
     w.same(target.dist(x, y) * c**0.5 * w.unit, m.dist(w.x, w.y))
@@ -123,7 +131,9 @@ def test_conversions_scale_distances_and_come_back(w, kind, c):
     w.same(m.from_klein(m.to_klein(w.x)), w.x)
 
 
-@pytest.mark.parametrize("m", [Lorentz(2.0), Poincare(0.5, learnable=True), Euclidean()], ids=repr)
+@pytest.mark.parametrize(
+    "m", [Lorentz(2.0), Poincare(0.5, learnable=True), Euclidean(), Sphere(0.2)], ids=repr
+)
 class TestEachManifold:
     def test_the_wrapped_normal_has_its_mean_and_deviation(self, m, device):
         m = copy.deepcopy(m).to(device)

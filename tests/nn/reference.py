@@ -113,6 +113,78 @@ class Hyperboloid:
         return self.radius * (minkowski(normal, x.unsqueeze(-2))[..., 0] / self.radius).asinh()
 
 
+class Round:
+    """The sphere, whose space part is the projection from the far pole."""
+
+    def __init__(self, c):
+        self.c, self.radius = c, c**-0.5
+
+    def stored(self, x):
+        return x
+
+    def point(self, space):
+        angle = 2 * (length(space) / (2 * self.radius)).atan()
+        return self.radius * with_first(angle.cos(), space * angle.sin() / length(space))
+
+    def space(self, x):
+        return 2 * self.radius * x[..., 1:] / (self.radius + x[..., :1])
+
+    coordinates = Hyperboloid.coordinates
+
+    def exp0(self, v):
+        return self.exp(with_first(self.radius, 0 * v), with_first(0.0, v))
+
+    def log0(self, x):
+        return self.log(with_first(self.radius, 0 * x[..., 1:]), x)[..., 1:]
+
+    def centroid(self, weights, x):
+        total = weights @ x
+        total = total + (weights.sum(-1, keepdim=True) == 0) * with_first(1.0, 0 * total[..., 1:])
+        return self.radius * total / length(total)
+
+    sqchord = Flat.sqchord
+
+    def dist2(self, x, y):
+        return (2 * self.radius * length(x - y).atan2(length(x + y))).square().squeeze(-1)
+
+    def exp(self, x, u):
+        angle = length(u) / self.radius
+        return angle.cos() * x + angle.sin() / angle * u
+
+    def log(self, x, y):
+        angle = self.dist2(x, y).sqrt().unsqueeze(-1) / self.radius
+        return (y - self.c * (x * y).sum(-1, keepdim=True) * x) * angle / angle.sin()
+
+    def transport(self, x, y, v):
+        return v - (y * v).sum(-1, True) / (1 / self.c + (x * y).sum(-1, True)) * (x + y)
+
+
+class Pair:
+    """The product of two spaces, each of half the width."""
+
+    def __init__(self, *factors):
+        self.factors = factors
+
+    def _each(self, name, *rows, points=True, shared=()):
+        first, second = (points and not isinstance(f, Flat) for f in self.factors)
+        cut = (rows[0].size(-1) + first - second) // 2
+        halves = zip(self.factors, *(x.tensor_split([cut], -1) for x in rows), strict=True)
+        return [getattr(factor, name)(*shared, *own) for factor, *own in halves]
+
+    def __getattr__(self, name):
+        if name in ("sqchord", "dist2"):
+            return lambda *rows: sum(self._each(name, *rows))
+        points = name not in ("point", "exp0")
+        return lambda *rows: torch.cat(self._each(name, *rows, points=points), -1)
+
+    def centroid(self, weights, x):
+        return torch.cat(self._each("centroid", x, shared=[weights]), -1)
+
+    def coordinates(self, x):
+        a, b = self._each("coordinates", x)
+        return torch.cat([a[..., :1], b[..., :1], a[..., 1:], b[..., 1:]], -1)
+
+
 def within(parameters, name):
     """The parameters of one submodule, under their own names."""
     start = f"{name}."

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from lorentzgnn import Euclidean, Lorentz, Poincare, nn
+from lorentzgnn import Euclidean, Lorentz, Poincare, Product, Sphere, nn
 from tests.nn import reference
 
 WIDTH, NODES = 4, 8  # each new width compiles new kernels
@@ -74,7 +74,11 @@ def as_dense(edge_index, weight, sources=NODES, targets=NODES):
 def reference_geometry(manifold, c=None):
     if isinstance(manifold, Euclidean):
         return reference.Flat()
+    if isinstance(manifold, Product):
+        return reference.Pair(*map(reference_geometry, manifold.factors))
     c = manifold.c.item() if c is None else c
+    if isinstance(manifold, Sphere):
+        return reference.Round(c)
     return reference.Hyperboloid(c, ball=isinstance(manifold, Poincare))
 
 

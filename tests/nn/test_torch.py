@@ -175,7 +175,7 @@ def test_fake_tensors(kind):
         (["attention", "origin", "node", "dense hyper"], "lorentz", "aot_eager"),
         (["agg", "sage", "appnp", "transformer", "mlr", "pool"], "poincare", "aot_eager"),
         (
-            ["batch norm", "prototypes", "decoder", "embedding", "dense node"],
+            ["batch norm", "prototypes", "decoder", "embedding", "dense node", "rgcn", "gin"],
             "euclidean",
             "aot_eager",
         ),
@@ -193,8 +193,12 @@ def test_compile_on_torch(backend, device):
 
 
 def assert_compiles(names, manifold, compiler, device):
+    assert_compiles_as_one(names, make_manifold(manifold), compiler, device)
+
+
+def assert_compiles_as_one(names, manifold, compiler, device):
     torch.compiler.reset()
-    model, inputs = Stack(names, make_manifold(manifold)).to(device), Inputs.draw(device)
+    model, inputs = Stack(names, manifold).to(device), Inputs.draw(device)
     compiled = torch.compile(model, fullgraph=True, backend=compiler)
     assert_same_step(step(compiled, inputs), step(model, inputs))
     inputs.edges[1, 0] = 7

@@ -135,6 +135,21 @@ def test_a_layer_on_many_rows_equals_torch_in_float64(name, space):
         assert_near(*pair, name=f"result {k}")
 
 
+@pytest.mark.parametrize("density", [0.0, 0.1, 0.26, 1.0])
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_dense_adjacency_that_is_mostly_zero_gives_what_its_matrix_does(density, masked):
+    manifold = make_manifold("lorentz")
+    conv, mask = nn.DenseHyperConv(WIDTH, WIDTH, manifold), torch.rand(5, 37) < 0.8
+    adj = (torch.rand(5, 37, 37) * (torch.rand(5, 37, 37) < density)).mT
+    v = torch.randn(5, 37, WIDTH, requires_grad=True)
+    results = []
+    for matrix in (adj, adj.clone().requires_grad_()):
+        out = conv(manifold.from_euclidean(v / 4), matrix, mask if masked else None)
+        results.append([out, *gradients(out, [v, *conv.parameters()], out.detach().cos())])
+    for pair in zip(*results, strict=True):
+        assert_near(*pair)
+
+
 @pytest.mark.parametrize("radius", [1, 3, 8])
 def test_many_logits_keep_their_digits_far_out(radius):
     manifold = make_manifold("lorentz", 1.0, learnable=False)

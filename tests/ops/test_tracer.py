@@ -80,6 +80,26 @@ def test_each_function_is_right_over_all_of_float64(method):
     assert_close(found, getattr(x, method)(), rtol=1e-12, atol=1e-307, equal_nan=True)
 
 
+def test_the_circular_functions_and_their_gradients():
+    x = (torch.randn(2000).double() * 10.0 ** torch.linspace(-9, 5, 2000))[:, None]
+    x = torch.cat([x, x.new_tensor(SPECIAL)[:, None]]).requires_grad_()
+    for method in map(operator.methodcaller, ("sin", "atan")):
+        results = [(y, *torch.autograd.grad(y.sum(), x)) for y in (rowwise(method, x), method(x))]
+        assert_close(*results, rtol=1e-14, atol=2e-15, equal_nan=True)
+
+
+@pytest.mark.parametrize("width", [4, 11, 70])
+def test_slices_and_joins(width):
+    def formula(x, y):
+        middle, z = width // 2, x * dot(y, y)
+        turned = torch.cat([z[..., middle:], head(y), z[..., 1:middle] * dot(x[..., -2:], 2.0)], -1)
+        return turned * dot(turned, y)
+
+    rows = [torch.randn(9, width, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    outputs = rowwise(formula, *rows), formula(*rows)
+    assert_close(*((y, *torch.autograd.grad(y.sin().sum(), rows)) for y in outputs))
+
+
 def test_a_float32_number_equals_its_literal():
     def formula(x):
         return torch.where(x == 0.1, 1.0, x) + torch.where(tail(x) <= 0.1, 2.0, 0.0)

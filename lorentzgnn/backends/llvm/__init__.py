@@ -12,6 +12,7 @@ from .launch import run
 from .linear import beats_blas, linear_gradient_stages, linear_stages, takes_linear
 from .matmul import square_matmul
 from .memory import empty
+from .nonzero import nonzero_edges
 from .pairwise import scaled_cdist, scaled_edge_distance
 from .rows import PREFERS_DOUBLE, RowKernel
 from .scan import decaying_sum
@@ -32,6 +33,7 @@ __all__ = [
     "any_head_above",
     "linear_gradient_stages",
     "linear_stages",
+    "nonzero_edges",
     "peaks",
     "run",
     "scaled_cdist",
@@ -90,6 +92,7 @@ TAKES: dict[str, Callable[..., bool]] = {
     "sparse_rows": _takes_points,
     "group_sums": lambda x, *others: x.dim() == 2 and _takes_points(x, *others),
     "join": _takes_alike,
+    "nonzero_edges": lambda x, adj, *_: _takes_square(x, adj) and adj.dtype == x.dtype,
     "square_matmul": _takes_square,
     "dropout": lambda x, *_: x.dtype in ROW_DTYPES and FLOATS <= x.numel() < 2**31,
     "cdist": lambda *_: True,

@@ -263,8 +263,8 @@ class Kernel:
         address.align, address.type = CACHE_LINE, POINTER
         return Array(self, address, torch.float32 if element == F32 else torch.float64)
 
-    def flag(self) -> Array:
-        """The next argument is the address of one integer, which any row may set to 1."""
+    def answer(self) -> Array:
+        """The next argument is the address of one integer, which is 0 unless the kernel sets it."""
         return Array(self, self._argument("Q", POINTER), torch.int64)
 
     def zero(self, array: Array, count: Value | int) -> None:

@@ -67,11 +67,11 @@ class Compiled:
     def __call__(self, rows: int, cost: int, *args: Any) -> None:
         run(rows, self.stage(cost, *args))
 
-    def raises_flag(self, rows: int, cost: int, *args: Any) -> bool:
-        """Run a kernel whose last argument is a ``flag``, and say whether any row raised it."""
-        flag = ctypes.c_int64()
-        run(rows, self.stage(cost, *args, ctypes.addressof(flag)))
-        return flag.value != 0
+    def answer(self, rows: int, cost: int, *args: Any) -> int:
+        """Run a kernel whose last argument is its ``answer``, and return that."""
+        answer = ctypes.c_int64()
+        run(rows, self.stage(cost, *args, ctypes.addressof(answer)))
+        return answer.value
 
 
 def tasks_for(rows: int, cost: int, sums: int = 0) -> int:

@@ -26,7 +26,7 @@ _KERNEL_FROM = 1 << 18  # multiplications; below this, setting up costs more tha
 _ALONE_FROM = 1 << 21  # the same, for a product that torch could differentiate by itself
 _MAX_WEIGHTS = 1 << 20  # beyond this they leave the cache, and need a BLAS's blocking
 _NARROW_UP_TO = 1 << 15  # weights
-_RACES = {"narrow": (3072, 65), "wide": (768, 256)}  # rows and width
+_RACES = {"narrow": (3072, 65), "wide": (3072, 257)}  # rows, and a width with its time
 
 
 def takes_linear(x: Tensor, weight: Tensor, bias: Tensor | None, *_: Tensor | None) -> bool:

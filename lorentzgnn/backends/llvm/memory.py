@@ -13,16 +13,17 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import psutil
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 # Bytes. malloc hands larger blocks back to the system, and then faults them in again.
 POOLED_FROM = 1 << 18
-MOST_IDLE, IDLE_SECONDS = 1 << 30, 10.0
+MOST_IDLE, IDLE_SECONDS = psutil.virtual_memory().total // 8, 10.0
 _HUGE_PAGE = 1 << 21
 _CPU = torch.device("cpu")
-_POOLED = {torch.float32: np.float32, torch.float64: np.float64}
+_POOLED = {torch.float32: np.float32, torch.float64: np.float64, torch.int32: np.int32}
 _madvise = ctypes.CDLL(None).madvise if sys.platform == "linux" else None
 
 
@@ -100,7 +101,7 @@ if os.name == "posix":
 
 
 def empty_cache() -> None:
-    """Hand back the freed CPU buffers that are kept for later results, at most 1 GiB of them."""
+    """Hand back the freed CPU buffers that are kept for later results."""
     pool.clear()
 
 

@@ -28,13 +28,13 @@ def close_pairs(x: Tensor, end: Tensor, radius: float, capacity: int) -> tuple[T
 def any_head_above(x: Tensor, limit: float) -> bool:
     """Whether the first number of any row is above ``limit``."""
     x = x if x.dim() == 2 else x.reshape(-1, x.size(-1))
-    return _any_head_above(x.dtype).raises_flag(x.size(0), 4, x, x.stride(0), limit)
+    return _any_head_above(x.dtype).answer(x.size(0), 4, x, x.stride(0), limit) > 0
 
 
 @made_once
 def _any_head_above(dtype: torch.dtype) -> Compiled:
     kernel = Kernel()
-    x, stride, limit, flag = kernel.array(dtype), kernel.integer(), kernel.real(), kernel.flag()
+    x, stride, limit, flag = kernel.array(dtype), kernel.integer(), kernel.real(), kernel.answer()
     with kernel.rows() as i, kernel.when(x[i * stride].to(F64) > limit):
         flag[0] = i.like(1)
     return kernel.compile()

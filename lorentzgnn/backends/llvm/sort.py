@@ -57,14 +57,14 @@ def copy_edges(edge_index: Tensor, sources: int, targets: int) -> Tensor | None:
     edges = edge_index.size(1)
     copy = torch.empty(2, edges, dtype=torch.int32, device="cpu")
     arguments = edge_index, *edge_index.stride(), 0, copy, edges, sources, targets
-    return None if _pass_over(edge_index.dtype, True).raises_flag(edges, 4, *arguments) else copy
+    return None if _pass_over(edge_index.dtype, True).answer(edges, 4, *arguments) else copy
 
 
 def edges_differ(edge_index: Tensor, flip: bool, copy: Tensor) -> bool:
     """Whether ``edge_index`` differs from this ``copy`` of it, or of its ``flip``."""
     edges = edge_index.size(1)
     arguments = edge_index, *edge_index.stride(), flip, copy, edges, 0, 0
-    return _pass_over(edge_index.dtype, False).raises_flag(edges, 1, *arguments)
+    return _pass_over(edge_index.dtype, False).answer(edges, 1, *arguments) > 0
 
 
 @made_once
@@ -72,7 +72,7 @@ def _pass_over(dtype: torch.dtype, copies: bool) -> Compiled:
     kernel, lanes = Kernel(), 8
     given, side_stride, stride, flip = kernel.array(dtype), *(kernel.integer() for _ in range(3))
     copy, edges = kernel.array(torch.int32), kernel.integer()
-    sizes, flag = (kernel.integer(), kernel.integer()), kernel.flag()
+    sizes, flag = (kernel.integer(), kernel.integer()), kernel.answer()
     # Contiguous edges go a register at a time, and any others one by one.
     whole = stride.equals(1).select((kernel.stop - kernel.start) & -lanes, 0) + kernel.start
     found = Variable(kernel.start.like(0))

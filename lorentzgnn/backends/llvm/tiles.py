@@ -78,7 +78,7 @@ class Tiles:
         self.stores = [
             _Store(place, offset, part)
             for (place, _), row in zip(outputs, parts, strict=True)
-            for offset, part in enumerate(row)
+            for offset, part in row
         ]
         self.steps = in_order(store.part for store in self.stores)
         self.size = 16 if max(step.width for step in self.steps) <= 128 else 8

@@ -1,7 +1,7 @@
 """A formula's record and its gradient, from which both compilers write their kernels."""
 
 from .formula import RowFormula, Rows, Signature
-from .parts import body_widths, in_parts
+from .parts import in_parts, spans
 from .record import gradients, in_order
 from .row import TracedRow
 from .rule import LOWEST_SCORE, MAX_ABOVE_PEAK, Exchange, Rule
@@ -15,8 +15,8 @@ __all__ = [
     "Rule",
     "Signature",
     "TracedRow",
-    "body_widths",
     "gradients",
     "in_order",
     "in_parts",
+    "spans",
 ]

@@ -2,13 +2,16 @@
 
 import math
 import numbers
+import types
 from collections.abc import Callable, Sequence
-from functools import wraps
-from itertools import count
+from functools import partial, wraps
+from itertools import accumulate, count
 from typing import Any, cast
 
 import numpy as np
 import torch
+
+from . import circular
 
 Pullback = Callable[["TracedRow"], "TracedRow"]
 _clock = count()
@@ -41,7 +44,7 @@ class TracedRow:
       ``sqrt``, ``exp`` and ``log``, for each coordinate, with columns broadcast;
     - ``accumulate``, an addition that may fuse with a product, unlike ``add``;
     - ``same``, its argument broadcast to this width and converted to this precision;
-    - ``sum``, ``head``, ``tail`` and ``prepend``.
+    - ``sum``; ``slice``, which starts at its ``value``; and ``join``.
     """
 
     args: Sequence[TracedRow]
@@ -59,7 +62,7 @@ class TracedRow:
         self.op, self.args, self.width, self.value = op, args, width, value
         self.is_double, self.is_condition = is_double, op in _COMPARISONS
         # True for a tensor's own float32 numbers, before any arithmetic.
-        self.is_stored_float: bool = op in ("head", "tail") and args[0].is_stored_float
+        self.is_stored_float: bool = op == "slice" and args[0].is_stored_float
         self.time = next(_clock)
         self.parents: Sequence[tuple[TracedRow, Pullback]] = ()
         self.results: dict[Any, TracedRow] = {}
@@ -279,6 +282,14 @@ class TracedRow:
         out = self._near_zero(sign * far, (0.0, -1 / 6, 0.0))
         return out._from((self, lambda g: g / root.type_as(self)))
 
+    def sin(self) -> TracedRow:
+        out = circular.sine(self.double()).type_as(self).detach()
+        return out._from((self, lambda g: g * circular.cosine(self.double()).type_as(self)))
+
+    def atan(self) -> TracedRow:
+        out = circular.arctangent(self.double()).type_as(self).detach()
+        return out._from((self, lambda g: g / (1.0 + self * self)))
+
     def sum(self, dim: int | None = None, keepdim: bool = False) -> TracedRow:
         if dim != -1 or not keepdim:
             raise NotImplementedError("A row formula sums with sum(-1, keepdim=True) only")
@@ -293,35 +304,58 @@ class TracedRow:
 
     @_once
     def __getitem__(self, index: tuple[Any, slice]) -> TracedRow:
-        if self.op == "prepend" and index in ((..., slice(None, 1)), (..., slice(1, None))):
-            return self.args[index[1].start or 0].type_as(self)
-        if self.width > 1 and index == (..., slice(None, 1)):
-            return self._head()._from((self, lambda g: g._prepend_to(self._tail().full(0.0))))
-        if self.width > 1 and index == (..., slice(1, None)):
-            return self._tail()._from((self, lambda g: g._coerce(0.0)._prepend_to(g)))
-        raise NotImplementedError("Row formulas take [..., :1] and [..., 1:] of wider rows only")
+        match index:
+            case (types.EllipsisType(), slice(step=None) as span):
+                start, stop, _ = span.indices(self.width)
+                if start < stop:
+                    return self._slice(start, stop - start)
+        raise NotImplementedError("Row formulas take slices such as [..., 1:] only, and none empty")
 
-    def _head(self) -> TracedRow:
-        return TracedRow("head", (self,), 1, self.is_double)
+    def _slice(self, start: int, width: int) -> TracedRow:
+        if width == self.width:
+            return self
+        for at, piece in self.pieces():
+            if at <= start and start + width <= at + piece.width:
+                return piece._slice(start - at, width).type_as(self)
 
-    def _tail(self) -> TracedRow:
-        return TracedRow("tail", (self,), self.width - 1, self.is_double)
+        def padded(g: TracedRow) -> TracedRow:
+            before, after = (
+                [g._coerce(0.0)._as(n, g.is_double)] if n else []
+                for n in (start, self.width - start - width)
+            )
+            return _join([*before, g, *after])
 
-    def _prepend_to(self, tail: TracedRow) -> TracedRow:
-        out = TracedRow("prepend", (self, tail), tail.width + 1, self.is_double or tail.is_double)
-        return out._from((self, lambda g: g._head()), (tail, lambda g: g._tail()))
+        out = TracedRow("slice", (self,), width, self.is_double, start)
+        return out._from((self, padded))
+
+    def pieces(self) -> list[tuple[int, TracedRow]]:
+        """What this row was joined from, if it was, and where each starts."""
+        starts = accumulate((x.width for x in self.args), initial=0)
+        return list(zip(starts, self.args, strict=False)) if self.op == "join" else []
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.width,)
 
     @classmethod
     def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        cls, function: Any, kinds: Any, args: Any = (), kwargs: Any = None
     ) -> TracedRow:
         first, *rest = args
         if function is torch.where and len(rest) == 2 and not kwargs and isinstance(first, cls):
             return first._where(*rest)
         if function is torch.full_like and len(rest) == 1 and not kwargs and isinstance(first, cls):
             return first.full(*rest)
-        if function is torch.cat and [*rest, *(kwargs or {}).values()] == [-1]:
-            match first:
-                case TracedRow(width=1) as head, TracedRow() as tail:
-                    return head._prepend_to(tail)
+        is_along_row = function is torch.cat and [*rest, *(kwargs or {}).values()] == [-1]
+        if is_along_row and all(isinstance(x, cls) for x in first):
+            return _join(first)
         raise NotImplementedError(f"Row formulas cannot use {function.__name__} in this way")
+
+
+def _join(rows: Sequence[TracedRow]) -> TracedRow:
+    if len(rows) == 1:
+        return rows[0]
+    out = TracedRow("join", rows, sum(x.width for x in rows), any(x.is_double for x in rows))
+    return out._from(
+        *((x, partial(TracedRow._slice, start=at, width=x.width)) for at, x in out.pieces())
+    )

@@ -157,8 +157,9 @@ class _Program(NamedTuple):
     def compile(self, name: str, of_pieces: bool) -> _Launchable:
         results = [x for fold in self.folds for x in (*fold.states, *fold.messages)]
         steps = in_order([*results, *(store.row for store in self.stores)])
+        alike = [pair for x in self.folds for pair in zip(x.states, x.messages, strict=True)]
         for chunks in _CHUNKS:
-            printer = Printer(Layout(steps, chunks))
+            printer = Printer(Layout(steps, alike, chunks))
             self._write(printer, of_pieces)
             if printer.registers() <= _REGISTERS:
                 break
@@ -228,6 +229,8 @@ class _Program(NamedTuple):
             printer.write(f"each_piece = (first_piece + step) * {self.heads} + head")
             for fold in self.folds:
                 parts = [Kernel.load(self.partials[state], EACH_PIECE) for state in fold.states]
+                for part, state in zip(parts, fold.states, strict=True):
+                    printer.layout.spans[part] = printer.layout.spans[state]
                 update = fold.combine(fold.states, parts)
                 printer.evaluate(update)
                 printer.update(fold.states, update)

@@ -56,7 +56,8 @@ def message_gradients(
         kernel(
             graph.num_rows(True), walk_over(graph, True), *arguments, *peak, *pulled, *at_sources
         )
-    c = at_targets.pop(0).sum() + at_sources.pop(0).sum() if wanted.c else None
+    sides = (at_targets, at_sources) if wanted.c else ()
+    c = sum(side.pop(0).sum_to_size(given.c.shape) for side in sides) if sides else None
 
     def take(outputs: list[Tensor], which: tuple[bool, ...]) -> tuple[Tensor | None, ...]:
         return tuple(outputs.pop(0) if is_wanted else None for is_wanted in which)
@@ -98,7 +99,7 @@ class _Writer:
         if form.c is None:
             self.c = self.kernel.number(double)
         else:
-            self.c = self.kernel.load(self.kernel.array(form.c[0], 1, stride=0), ROW, double)
+            self.c = self.kernel.load(self.kernel.array(*form.c, stride=0), ROW, double)
         self.arrays = form.holding([None, *(x and self.kernel.array(*x) for x in form.flat()[1:])])
         self.no_edge = [None] * len(form.edges)
 

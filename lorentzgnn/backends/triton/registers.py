@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..trace import TracedRow, body_widths, in_order
+from ..trace import TracedRow, in_order, spans
 from .compiler import next_power_of_2
 
 _FOR_EACH_COORDINATE = {
@@ -75,23 +75,31 @@ def _full(lanes: int, number: float | str, like: TracedRow) -> str:
 class Layout:
     """How the rows of one kernel lie in its threads.
 
-    A row's body is cut into chunks of ``lanes`` numbers, so 65 numbers need no block of 128. Each
-    thread holds one number of every chunk. Few lanes are best, as each of a row's threads
+    Each body of a row is cut into chunks of ``lanes`` numbers, so 65 numbers need no block of 128.
+    Each thread holds one number of every chunk. Few lanes are best, as each of a row's threads
     repeats its scalar maths; registers set the limit, which is ``most_chunks``.
     """
 
-    def __init__(self, steps: Iterable[TracedRow], most_chunks: int) -> None:
-        self.body = body_widths(steps)
-        widest = max(self.body.values())
+    def __init__(
+        self,
+        steps: Sequence[TracedRow],
+        alike: Iterable[tuple[TracedRow, TracedRow]],
+        most_chunks: int,
+    ) -> None:
+        self.spans = spans(steps, alike)
+        widest = max(width for parts in self.spans.values() for _, width in parts)
         least = min(next_power_of_2(widest), _MIN_LANES)
         self.lanes = min(max(next_power_of_2(widest // most_chunks), least), _MAX_LANES)
 
-    def parts(self, width: int) -> list[tuple[int, int | None]]:
+    def parts(self, row: TracedRow) -> list[tuple[int, int | None]]:
         """Where each part of a row starts, and its length; ``None`` for a column."""
-        body = self.body[width] if self.body[width] > 1 else 0
-        columns: list[tuple[int, int | None]] = [(at, None) for at in range(width - body)]
-        starts = range(width - body, width, self.lanes)
-        return columns + [(at, min(self.lanes, width - at)) for at in starts]
+        while row.width > 1 and row not in self.spans:  # a fold's steps are made later
+            row = max(row.args, key=lambda x: x.width)
+        return [
+            (at, min(self.lanes, start + width - at) if width > 1 else None)
+            for start, width in self.spans.get(row, [(0, 1)])
+            for at in range(start, start + width, self.lanes)
+        ]
 
 
 class Printer:
@@ -151,7 +159,7 @@ class Printer:
         # The interpreter converts to half precision from float32 only.
         narrow = ".to(tl.float32)" if array.dtype.itemsize < 4 else ""
         for (address, mask), name in zip(
-            self._addresses(array, place), self.values[row], strict=True
+            self._addresses(array, place, row), self.values[row], strict=True
         ):
             self.write(f"tl.store({address}, {name}{narrow}, {mask})")
 
@@ -164,13 +172,13 @@ class Printer:
             self.write(f"tl.store({address}, {total}, {lanes} < {length or 1})")
 
     def _parts(self, row: TracedRow) -> list[tuple[int, int | None]]:
-        return self.layout.parts(row.width)
+        return self.layout.parts(row)
 
-    def _addresses(self, array: Array, place: Place) -> list[tuple[str, str]]:
+    def _addresses(self, array: Array, place: Place, row: TracedRow) -> list[tuple[str, str]]:
         """The address and the mask of each part of a row."""
         first = self._assign(f"{array.name} + {place.row} * {array.stride}", True)
         found = []
-        for at, length in self.layout.parts(array.width):
+        for at, length in self._parts(row):
             base, mask = first, place.mask
             if length is not None:
                 base = self._assign(f"{first} + lane", True)
@@ -188,16 +196,18 @@ class Printer:
         cast = ".to(tl.float32)" if array.dtype.itemsize < 4 else ""
         if step.is_double != (array.dtype == torch.float64):
             cast += f".to({_type(step)})"
-        loads = (f"tl.load({at}, {mask}, 0.0){cast}" for at, mask in self._addresses(array, place))
+        addresses = self._addresses(array, place, step)
+        loads = (f"tl.load({at}, {mask}, 0.0){cast}" for at, mask in addresses)
         return [self._assign(load, step.is_double) for load in loads]
 
-    def _as(self, row: TracedRow, like: TracedRow, width: int | None = None) -> list[str]:
-        """The parts of ``row``, in the precision of ``like``, and broadcast to its width."""
+    def _as(self, row: TracedRow, like: TracedRow, shape: TracedRow | None = None) -> list[str]:
+        """The parts of ``row``, in the precision of ``like``, and broadcast to its ``shape``."""
         cast = "" if row.is_double == like.is_double else f".to({_type(like)})"
-        return self._spread([name + cast for name in self.values[row]], width or like.width)
+        names = [name + cast for name in self.values[row]]
+        return self._spread(names, like if shape is None else shape)
 
-    def _spread(self, names: list[str], width: int) -> list[str]:
-        return names * len(self.layout.parts(width)) if len(names) == 1 else names
+    def _spread(self, names: list[str], shape: TracedRow) -> list[str]:
+        return names * len(self._parts(shape)) if len(names) == 1 else names
 
     def _evaluate(self, step: TracedRow) -> list[str]:
         args = operands(step)
@@ -206,16 +216,15 @@ class Printer:
                 return self._load(step)
             case "constant":
                 return [self._assign(_full(1, step.value, step), step.is_double)]
-            case "head":
-                return self.values[args[0]][:1]
-            case "tail":
-                return self.values[args[0]][1:]
-            case "prepend":
-                return self._as(args[0], step, 1) + self._as(args[1], step, args[1].width)
+            case "slice":
+                first = [at for at, _ in self._parts(args[0])].index(step.value)
+                return self.values[args[0]][first : first + len(self._parts(step))]
+            case "join":
+                return [name for x in args for name in self._as(x, step, x)]
             case "same":
                 return self._same(step)
             case "sum":
-                return [self._sum(step, [self._as(x, step, step.args[0].width) for x in args])]
+                return [self._sum(step, [self._as(x, step, step.args[0]) for x in args])]
         template = _FOR_EACH_COORDINATE[step.op]
         if _is_fused(step):
             template = "tl.fma({}, {}, {})"
@@ -223,7 +232,7 @@ class Printer:
             template = _ROUNDED.get(step.op, template)
         each = [self._as(x, step) for x in args]
         if step.op == "where":
-            each[0] = self._spread(self.values[args[0]], step.width)
+            each[0] = self._spread(self.values[args[0]], step)
         return [self._assign(template.format(*x), step.is_double) for x in zip(*each, strict=True)]
 
     def _same(self, step: TracedRow) -> list[str]:
@@ -236,25 +245,22 @@ class Printer:
 
     def _sum(self, step: TracedRow, factors: list[list[str]]) -> str:
         """Add up the chunks within each thread, then across threads, and then add the columns."""
-        total, across = None, False
-        for (_, length), *names in reversed(
-            [*zip(self._parts(step.args[0]), *factors, strict=True)]
-        ):
-            if length is None and across:
+        each = [*zip((n for _, n in self._parts(step.args[0])), *factors, strict=True)][::-1]
+        total = None
+        for is_chunk in (True, False):
+            terms = [(length, names) for length, *names in each if bool(length) == is_chunk]
+            for length, names in terms:
+                term = " * ".join(names)
+                if short := self._within(length or self.layout.lanes, "tl.where({}, "):
+                    term, names = f"{short}{term}, 0.0)", []
+                if total is not None:
+                    fused = f"tl.fma({', '.join(names)}, {total})"
+                    term = fused if names[1:] else f"{term} + {total}"
+                total = self._assign(term, step.is_double)
+            if is_chunk and terms:
                 total = self._assign(f"tl.sum({total}, 1, keep_dims=True)", step.is_double)
-            across, term = length is not None, " * ".join(names)
-            if total is None:  # only the last chunk can be short
-                term = (
-                    self._within(length or self.layout.lanes, f"tl.where({{}}, {term}, 0.0)")
-                    or term
-                )
-            else:
-                term = f"tl.fma({', '.join(names)}, {total})" if names[1:] else f"{term} + {total}"
-            total = self._assign(term, step.is_double)
         assert total is not None
-        return (
-            self._assign(f"tl.sum({total}, 1, keep_dims=True)", step.is_double) if across else total
-        )
+        return total
 
     def registers(self) -> int:
         """The most that a thread holds at once, if the lines run in this order."""

@@ -2,8 +2,10 @@
 
 from .appnp import HyperAPPNP
 from .attention_conv import HyperAttentionConv
+from .gin_conv import HyperGINConv
 from .hyper_agg import HyperAgg
 from .hyper_conv import HyperConv
+from .rgcn_conv import HyperRGCNConv
 from .sage_conv import HyperSAGEConv
 from .tangent_conv import TangentConv
 
@@ -12,6 +14,8 @@ __all__ = [
     "HyperAgg",
     "HyperAttentionConv",
     "HyperConv",
+    "HyperGINConv",
+    "HyperRGCNConv",
     "HyperSAGEConv",
     "TangentConv",
 ]

@@ -8,6 +8,7 @@ from ...ops import spmm
 from ...ops.numbers import plain_numbers
 from ...ops.rowwise import working_dtype
 from ..checks import check_points
+from .batches import over_batches
 from .hyper_agg import HyperAgg, Points, Size
 
 
@@ -51,6 +52,7 @@ class HyperAPPNP(HyperAgg):
             raise ValueError(f"'alpha' must be between 0 and 1, not {alpha}")
         self.K, self.alpha = K, alpha
 
+    @over_batches
     def forward(
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:

@@ -47,7 +47,8 @@ class HyperAttentionConv(HyperAgg):
         flow: As in ``MessagePassing``.
 
     Shapes:
-        As in :class:`HyperAgg`, with edge features ``[edges, edge_dim]``.
+        As in :class:`HyperAgg`, but for points ``[nodes, :]`` only; edge features are
+        ``[edges, edge_dim]``.
     """
 
     @plain_numbers

@@ -16,6 +16,7 @@ from ...ops.rowwise import working_dtype
 from ..base import reset_children
 from ..checks import check_points, check_sums
 from ..relations import MergesRelations
+from .batches import over_batches
 from .graph_mask import show_inputs
 
 Points = Tensor | tuple[Tensor, Tensor | None]
@@ -31,12 +32,25 @@ class Neighborhood(NamedTuple):
     weight: Tensor | None
 
 
+def is_watched(conv: MessagePassing) -> bool:
+    """Whether a hook or a mask needs to see the messages."""
+    return bool(
+        conv.explain
+        or conv._propagate_forward_pre_hooks
+        or conv._propagate_forward_hooks
+        or conv._message_forward_pre_hooks
+        or conv._message_forward_hooks
+        or conv._aggregate_forward_pre_hooks
+        or conv._aggregate_forward_hooks
+    )
+
+
 def refuse_edge_types(values: Tensor) -> None:
     if not values.is_floating_point() and values.dtype != torch.bool:
         raise ValueError(
             f"A conv's third argument is 'edge_weight', but it got {values.dtype}, as an "
-            "'edge_type' is. Types need a relational conv: one conv for each relation, which "
-            "to_hetero or HeteroConv makes. If these are counts to weigh by, pass .float()"
+            "'edge_type' is. Types need a relational conv, such as HyperRGCNConv. "
+            "If these are counts to weigh by, pass .float()"
         )
 
 
@@ -60,9 +74,9 @@ class HyperAgg(MergesRelations, MessagePassing):
             sizes, the senders always come first.
 
     Shapes:
-        - input: points ``[nodes, :]``, or a pair (sources, targets or ``None``); an ``edge_index``,
-          an ``EdgeIndex`` or a sparse ``adj_t``; edge weights ``[edges]``, none negative
-        - output: points ``[targets, :]``
+        - input: points ``[..., nodes, :]``, or a pair (sources, targets or ``None``); an
+          ``edge_index``, an ``EdgeIndex`` or a sparse ``adj_t``; weights ``[edges]``, none negative
+        - output: points ``[..., targets, :]``
     """
 
     _sends_lifts = True
@@ -81,6 +95,7 @@ class HyperAgg(MergesRelations, MessagePassing):
         """Reset the layer's own parameters. The manifold is shared, and is left alone."""
         reset_children(self)
 
+    @over_batches
     def forward(
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:
@@ -100,7 +115,7 @@ class HyperAgg(MergesRelations, MessagePassing):
             if points is not None and points.dim() != 2:
                 raise ValueError(
                     f"'x' must be [nodes, coordinates], not {list(points.shape)}; "
-                    "a padded batch goes to the Dense layers"
+                    f"{type(self).__name__} takes no batch of feature sets"
                 )
         sources = targets = None
         if size is not None:
@@ -183,16 +198,7 @@ class HyperAgg(MergesRelations, MessagePassing):
     @property
     def is_fused(self) -> bool:
         """False if anything needs to see the messages one by one: a subclass, a hook, a mask."""
-        return not (
-            self.explain
-            or self.is_customized
-            or self._propagate_forward_pre_hooks
-            or self._propagate_forward_hooks
-            or self._message_forward_pre_hooks
-            or self._message_forward_hooks
-            or self._aggregate_forward_pre_hooks
-            or self._aggregate_forward_hooks
-        )
+        return not (self.is_customized or is_watched(self))
 
     def sum_messages(
         self, graph: Graph, h: Tensor, own: Tensor | None, weight: Tensor | None, add_own: bool
@@ -209,9 +215,9 @@ class HyperAgg(MergesRelations, MessagePassing):
         weight = h.new_ones(graph.num_edges) if weight is None else weight.to(h.dtype)
         total = self.propagate(edge_index, x=x, edge_weight=weight, size=size)
         total = total if root is None else total + root
-        if self._sends_lifts and not self.manifold.is_flat and self.is_customized:
+        if self._sends_lifts and self.is_customized:
             cure = "'message' must give multiples >= 0 of lifted points, and 'aggr_module' add them"
-            check_sums(self, total, cure)
+            check_sums(self, self.manifold, total, cure)
         return total
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:

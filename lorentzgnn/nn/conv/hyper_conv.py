@@ -7,6 +7,7 @@ from torch import Tensor
 from ...manifolds import Manifold
 from ...ops.numbers import plain_numbers
 from ..linear import Activation, HyperLinear
+from .batches import over_batches
 from .hyper_agg import HyperAgg, Neighborhood, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides
 
@@ -69,6 +70,7 @@ class HyperConv(HyperAgg):
         )
         self.lin, self.lin_root = for_both_sides(in_channels, make, self._uses_targets)
 
+    @over_batches
     def forward(
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:

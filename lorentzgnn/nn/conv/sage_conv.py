@@ -9,6 +9,7 @@ from ...manifolds import Manifold
 from ...ops.aggregate import aggregate
 from ...ops.numbers import plain_numbers
 from ..merge import HyperResidual
+from .batches import over_batches
 from .hyper_agg import Points, Size
 from .hyper_conv import HyperConv
 from .sides import Channels
@@ -54,6 +55,7 @@ class HyperSAGEConv(HyperConv):
         self.in_channels = in_channels
         self.merge = HyperResidual(self.manifold, weight=weight) if self.root_weight else None
 
+    @over_batches
     def forward(
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:

@@ -11,10 +11,12 @@ from ...ops.aggregate import aggregate
 from ...ops.numbers import plain_numbers
 from ...ops.sparse import edge_sum
 from ..linear import Activation, TangentLinear
+from .batches import over_batches
 from .hyper_agg import HyperAgg, Points, Size
 from .sides import Channels, for_both_sides, on_both_sides
 from .tangent_mean import (
     AT_THE_ORIGIN,
+    by_factor,
     check_place,
     exp_of_mean,
     exp_of_mean_at,
@@ -83,6 +85,7 @@ class TangentConv(HyperAgg):
     def _uses_targets(self) -> bool:
         return self.root_weight or self.is_customized or self.at == "node"
 
+    @over_batches
     def forward(
         self, x: Points, edge_index: Tensor, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:
@@ -107,7 +110,17 @@ class TangentConv(HyperAgg):
             raise ValueError("at='node' needs the targets' points: pass x=(x_src, x_dst)")
         if not self.is_fused:
             return self._mean_of_logs(graph, source, target, weight)
-        manifold = self.manifold
+        mean = partial(self._mean_in_factor, graph, weight)
+        return by_factor(mean, self.manifold, source, target)
+
+    def _mean_in_factor(
+        self,
+        graph: Graph,
+        weight: Tensor | None,
+        manifold: Manifold,
+        source: Tensor,
+        target: Tensor,
+    ) -> Tensor:
         h, own = on_both_sides(partial(manifold.lift, dtype=torch.float64), None, source, target)
         assert own is not None
         to_origin = (own * manifold.dual(target, torch.float64)).sum(1, keepdim=True)

@@ -76,6 +76,13 @@ def mean_at_nodes(
     )
 
 
+def by_factor(function: Callable[..., Tensor], manifold: Manifold, *points: Tensor) -> Tensor:
+    """The points ``function(factor, *own_points)``, side by side. Logs weigh each factor anew."""
+    each = zip(manifold.factors, *map(manifold.split, points), strict=True)
+    parts = [function(*own) for own in each]
+    return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+
+
 def check_place(at: str) -> str:
     if at not in ("origin", "node"):
         raise ValueError(f"'at' must be 'origin' or 'node', not {at!r}")

@@ -9,8 +9,9 @@ from torch import Tensor
 from ...geometry import Geometry
 from ...geometry.rows import Row
 from ...manifolds import Manifold
+from ...ops.aggregate import aggregate
 from ...ops.checks import require_weights
-from ...ops.matmul import exact_matmul
+from ...ops.matmul import exact_matmul, few_edges
 from ...ops.precision import lift_for_sum
 from ...ops.rowwise import working_dtype
 from ..base import ManifoldModule
@@ -87,6 +88,12 @@ class DenseHyperAgg(ManifoldModule):
     def _centroids(
         self, x: Tensor, adj: Tensor | Operator, mask: Tensor | None, fresh: bool = False
     ) -> Tensor:
+        real = None if mask is None else _column(mask)
+        if isinstance(adj, Tensor) and (edges := few_edges(adj, x, real)):
+            rows = x.flatten(0, -2)
+            root = rows if self.root_weight else None
+            out = aggregate(self.manifold, edges[0], rows, root, edges[1], fresh=fresh)
+            return self._or_origin(out.view(x.shape), mask)
         if isinstance(adj, Tensor):
             (h,) = lift_for_sum(self.manifold, x, fresh=fresh)
         else:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...manifolds import Manifold
 from ...ops.numbers import plain_numbers
-from ..conv.tangent_mean import AT_THE_ORIGIN, check_place, mean_at_nodes, with_mass
+from ..conv.tangent_mean import AT_THE_ORIGIN, by_factor, check_place, mean_at_nodes, with_mass
 from ..linear import TangentLinear
 from .hyper_agg import DenseHyperAgg, Operator
 
@@ -52,13 +52,15 @@ class DenseTangentConv(DenseHyperAgg):
             return self._mean(with_mass(manifold, v), adj, mask, AT_THE_ORIGIN[1], v.dtype)
         if not isinstance(adj, Tensor):
             raise ValueError("at='node' weighs each pair anew, so 'adj' must be a tensor")
-        points = self.lin(x)
         weight = adj.double() if mask is None else adj.double() * mask.bool().unsqueeze(-2)
-        out = mean_at_nodes(
-            manifold,
-            points,
-            manifold.chords(points, points, torch.float64).square(),
-            weight.sum(-1) + self.root_weight,
-            lambda factor: (weight * factor) @ manifold.lift(points, torch.float64),
-        )
-        return self._or_origin(out, mask)
+
+        def mean(factor: Manifold, points: Tensor) -> Tensor:
+            return mean_at_nodes(
+                factor,
+                points,
+                factor.chords(points, points, torch.float64).square(),
+                weight.sum(-1) + self.root_weight,
+                lambda scale: (weight * scale) @ factor.lift(points, torch.float64),
+            )
+
+        return self._or_origin(by_factor(mean, manifold, self.lin(x)), mask)
