@@ -185,7 +185,8 @@ class Geometry(ABC):
         q = dot(s, s) / (2 * _CONE * self.unit) ** 2
         sine = torch.where(q < 1.0, 1.0, q) ** -0.5
         excess = angle(sqrt0(dot(aside, aside)), along) - angle(sine, sqrt0(1.0 - sine * sine))
-        # The origin has no outward ray, and entails everything.
+        # A point entails itself. The origin has no outward ray, and entails everything.
+        excess = torch.where(self.sqchord(x, y) <= 0.0, 0.0, excess)
         return torch.where(torch.where(q < 1e-20, 0.0, excess) <= 0.0, 0.0 * along, excess)
 
     def arc(self, sqchord: Row) -> Row:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.compiler import is_exporting
 
 # A tensor, its stand-in while a kernel is written, or (for per-row numbers) a Python float.
 Row = Any
@@ -76,7 +77,18 @@ def _series(q: Row, coefficients: Sequence[float]) -> Row:
 
 def _far(z: Row, function: str) -> Row:
     """A function of z > 0.1, for which a kernel has a shorter form."""
-    return getattr(z, function if isinstance(z, torch.Tensor) else f"far_{function}")()
+    if not isinstance(z, torch.Tensor):
+        return getattr(z, f"far_{function}")()
+    if is_exporting():  # onnxruntime has neither function in float64
+        return (z.exp() - (-z).exp()) / 2 if function == "sinh" else (z + (1 + z * z).sqrt()).log()
+    return getattr(z, function)()
+
+
+def _atan(z: Row) -> Row:
+    if not is_exporting():
+        return z.atan()
+    guess = z.float().atan().to(z.dtype)  # all that onnxruntime has; a Newton step completes it
+    return guess + guess.cos() * (z * guess.cos() - guess.sin())
 
 
 def sinhc(q: Row) -> Row:
@@ -103,7 +115,7 @@ def sinc(q: Row) -> Row:
 def angle(sine: Row, cosine: Row) -> Row:
     """From 0 to π, for a point of the unit circle whose ``sine`` is not negative."""
     is_wide = cosine < 0.0
-    acute = 2.0 * (sine / (1.0 + torch.where(is_wide, -cosine, cosine))).atan()
+    acute = 2.0 * _atan(sine / (1.0 + torch.where(is_wide, -cosine, cosine)))
     return torch.where(is_wide, math.pi - acute, acute)
 
 

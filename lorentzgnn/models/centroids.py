@@ -71,6 +71,9 @@ class Centroids(MessagePassing):
     # What PyG puts in place of propagate while it explains, and afterwards
     _orig_propagate = _jinja_propagate = propagate
 
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """PyG would write its own ``propagate`` over ours, in every copy and every loaded model."""
+
     def _targets(self, source: Tensor, target: Tensor | None, size: Any) -> int:
         if size is not None and size[1] is not None:
             return size[1]
@@ -93,7 +96,7 @@ class Centroids(MessagePassing):
             return spmm(graph, flat, weight).view(targets, *x.shape[1:]).movedim(0, dim)
 
         mass, total = (summed(x, weight) for x in rows)
-        if type(self.aggr_module) is MeanAggregation:
+        if isinstance(self.aggr_module, MeanAggregation):
             mass = mass / (mass if weight is None else summed(rows[0], None)).clamp(min=1)
         return [mass, total]
 

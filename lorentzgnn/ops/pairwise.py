@@ -88,7 +88,7 @@ def edge_distance(space: Space, x: Tensor, y: Tensor, edge_index: Tensor) -> Ten
     if backend is None:
         ends = x.index_select(0, edge_index[0]), y.index_select(0, edge_index[1])
         return space.map_rows("dist", *ends).squeeze(-1)
-    graph = prepare_graph(edge_index, len(x), len(y))[0]
+    graph = prepare_graph(edge_index, x.size(0), y.size(0))[0]
     call = _ScaledEdgeDistance(backend, graph, working_dtype(x, y))
     return arcs(space, apply(call, *conformal(space, x, y)))
 

@@ -66,7 +66,7 @@ class HyperAPPNP(HyperAgg):
         check_points(self, self.manifold, source)
         (h,) = self._lifts(source, sums=self.K)
         weight = None if weight is None else weight.to(h.dtype)
-        degree = spmm(graph, h.new_ones(len(h), 1), weight, loops=True)
+        degree = spmm(graph, h.new_ones(h.size(0), 1), weight, loops=True)
         # Diffusing h / √degree needs no normalised edge weights, and the final centroid ignores
         # that scale.
         h = h * degree.rsqrt()

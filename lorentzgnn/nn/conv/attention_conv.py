@@ -157,7 +157,7 @@ class HyperAttentionConv(HyperAgg):
             )
         if edge_attr is None or self.lin_edge is None:
             return None
-        if len(edge_attr) != graph.num_edges:
+        if edge_attr.size(0) != graph.num_edges:
             raise ValueError(f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges")
         return self.lin_edge(edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr)
 
@@ -172,7 +172,7 @@ class HyperAttentionConv(HyperAgg):
     def _unfused(self, graph: Graph, values: Tensor, alpha: Tensor, dtype: torch.dtype) -> Tensor:
         """Only the given edges send messages, so that masks line up with them."""
         values = values.to(dtype if self.is_customized else values.dtype)
-        own = values[len(values) - graph.num_targets :] if self.root_weight else None
+        own = values[values.size(0) - graph.num_targets :] if self.root_weight else None
         edges = graph.num_edges
         total = self.sum_messages(graph, values[: graph.num_sources], own, alpha[:edges], False)
         return total if own is None else total + own * alpha[edges:].unsqueeze(-1)

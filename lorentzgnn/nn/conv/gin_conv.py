@@ -82,9 +82,17 @@ class HyperGINConv(HyperAgg):
         inputs = in_channels + len(self.manifold.factors) if in_channels > 0 else -1
         self.dropout = FastDropout(dropout)
         self.lin = HyperLinear(
-            out_channels, out_channels, self.manifold, act=act, gate=gate, scale=scale, bias=bias
+            out_channels,
+            out_channels,
+            self.manifold,
+            act=act,
+            gate=gate,
+            scale=scale,
+            bias=bias,
+            near_identity=False,
         )
-        self.lin_sum = FastLinear(inputs, out_channels, bias, "glorot", "zeros")
+        # The gate drops the length of its input, so a count shows only against a bias.
+        self.lin_sum = FastLinear(inputs, out_channels, bias, "glorot")
         self.lin_edge = None if edge_dim is None else FastLinear(edge_dim, inputs, bias)
         if train_eps:
             self.eps = torch.nn.Parameter(torch.tensor(eps))
@@ -141,7 +149,7 @@ class HyperGINConv(HyperAgg):
             raise ValueError(
                 "Give both 'edge_dim' to the layer and 'edge_attr' to the call, or neither"
             )
-        if len(edge_attr) != graph.num_edges:
+        if edge_attr.size(0) != graph.num_edges:
             raise ValueError(f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges")
         terms = self.lin_edge(edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr)
         senders, receivers = graph.ends()

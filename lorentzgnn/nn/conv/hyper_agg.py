@@ -121,7 +121,7 @@ class HyperAgg(MergesRelations, MessagePassing):
         if size is not None:
             sources, targets = (n if n is None else as_size("size", n) for n in size)
         if isinstance(x, Tensor) and targets not in (None, x.size(0)):
-            target = None if targets > len(x) else x[:targets]
+            target = None if targets > x.size(0) else x[:targets]
         flip = self.flow == "target_to_source"
         if target is None and targets is None:
             is_matrix = isinstance(edge_index, Tensor) and edge_index.layout != torch.strided

@@ -126,7 +126,7 @@ class TangentConv(HyperAgg):
         to_origin = (own * manifold.dual(target, torch.float64)).sum(1, keepdim=True)
         # to_origin[target], written as a product: the gradient of indexing is summed in no fixed
         # order.
-        at_edges = sddmm(graph, to_origin, h.new_ones(len(h), 1))
+        at_edges = sddmm(graph, to_origin, h.new_ones(h.size(0), 1))
         sqchord = at_edges - sddmm(graph, own, manifold.dual(source, h.dtype))
         weight = torch.ones_like(sqchord) if weight is None else weight.double()
         mass = edge_sum(graph, weight) + self.root_weight
