@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import Embedding, Parameter
 from torch_geometric.nn.kge import KGEModel
 
+from ..backends._compat import can_bypass
 from ..geometry.rows import Row, asinhc, at_least, dot, join, rescaled, sinhc
 from ..ops import rowwise
 from ..ops.checks import OutOfRange, all_below, require
@@ -93,6 +94,14 @@ def _score(query_of: Callable[..., Row], head: Row, relation: Row, tail: Row) ->
     return _minus_dist2(dot(query, tail), _time(query), dot(tail, tail), c)
 
 
+def _rows(table: Embedding, index: Tensor) -> Tensor:
+    """``table(index)``, whose own gradient takes a call for each row on the CPU."""
+    if table.sparse or not (index.is_cpu and can_bypass(table, Embedding)):
+        return table(index)
+    rows = table.weight.squeeze(1).index_select(0, index.flatten())
+    return rows.view(*index.shape, table.embedding_dim)
+
+
 class HyperKGE(KGEModel):
     """A ``KGEModel`` whose score is minus a squared distance, plus a bias for each end.
 
@@ -165,10 +174,11 @@ class HyperKGE(KGEModel):
     def forward(self, head_index: Tensor, rel_type: Tensor, tail_index: Tensor) -> Tensor:
         """The score of each triple. The three arguments broadcast."""
         self._check(rel_type, head_index, tail_index)
-        head, tail = self.node_emb(head_index), self.node_emb(tail_index)
+        head, tail = _rows(self.node_emb, head_index), _rows(self.node_emb, tail_index)
         relation = F.embedding(rel_type, self._relations())
         score = rowwise(_score, type(self)._query, head, relation, tail, cancels=True)
-        return (score + self.head_bias(head_index) + self.tail_bias(tail_index)).squeeze(-1)
+        bias = _rows(self.head_bias, head_index) + _rows(self.tail_bias, tail_index)
+        return (score + bias).squeeze(-1)
 
     def score_all(self, head_index: Tensor, rel_type: Tensor) -> Tensor:
         """The score of every entity as the tail of each query, ``[queries, num_nodes]``."""

@@ -107,8 +107,9 @@ def gin(geometry, p, source, target, edges, weight, edge_attr=None):
         messages = (messages + F.linear(edge_attr, p["lin_edge.weight"], p["lin_edge.bias"])).relu()
     total = geometry.coordinates(target) * (1 + p.get("eps", 0.0))
     total = total.index_add(0, edges[1], weight[:, None] * messages)
-    hidden = geometry.point(F.linear(total, p["lin_sum.weight"], p["lin_sum.bias"]))
-    return reference.hyper_linear(geometry, reference.within(p, "lin"), hidden, "norm", F.relu)
+    z = F.linear(total, p["lin_sum.weight"], p["lin_sum.bias"])
+    hidden = geometry.point(F.normalize(z, dim=-1) * z.norm(dim=-1, keepdim=True).asinh())
+    return reference.hyper_linear(geometry, reference.within(p, "lin"), hidden, None, F.relu)
 
 
 @pytest.mark.parametrize("train_eps", [False, True])

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 
 from ...backends._compat import can_bypass
+from ...geometry import Geometry
+from ...geometry.rows import Row, asinhc, dot, rescaled
 from ...manifolds import Manifold
 from ...ops import Graph
 from ...ops.numbers import plain_numbers
@@ -15,12 +17,17 @@ from .batches import over_batches
 from .hyper_agg import HyperAgg, Points, Size, refuse_edge_types
 
 
+def _damped_point(geometry: Geometry, z: Row) -> Row:
+    """Sums multiply by the degree in each layer. Their logarithm stays in range, and counts."""
+    return geometry.from_space(rescaled(z, asinhc(dot(z, z))))
+
+
 class HyperGINConv(HyperAgg):
     r"""A perceptron on the sum of each neighbourhood's lifts: what replaces ``GINConv``.
 
     After Xu et al. 2019, "How Powerful are Graph Neural Networks?". A centroid forgets how many
     points made it, so here the sum is not normalised, and its Lorentz norm holds their count. With
-    h the input of a linear layer, and p the point with a given space part:
+    h the input of a linear layer, and p(z) the point whose space part is z asinh(‖z‖) / ‖z‖:
 
     .. math::
         x'_i = \mathrm{HL}(p(W \, ((1 + \epsilon) h(x_i) + \sum_{j \to i} w_{ji} h(x_j)) + b))
@@ -38,7 +45,7 @@ class HyperGINConv(HyperAgg):
         root_weight: Add each node's own point.
         act: The activation between the two layers, or its name.
         dropout: The probability of dropping an input coordinate.
-        gate: As in :class:`HyperLinear`.
+        gate: As in :class:`HyperLinear`. A gate sets the radius anew, which blurs the count.
         scale: As in :class:`HyperLinear`.
         bias: Learn biases.
         flow: As in ``MessagePassing``.
@@ -71,7 +78,7 @@ class HyperGINConv(HyperAgg):
         root_weight: bool = True,
         act: Activation = "relu",
         dropout: float = 0.0,
-        gate: str | None = "norm",
+        gate: str | None = None,
         scale: float = 10.0,
         bias: bool = True,
         flow: str = "source_to_target",
@@ -91,7 +98,6 @@ class HyperGINConv(HyperAgg):
             bias=bias,
             near_identity=False,
         )
-        # The gate drops the length of its input, so a count shows only against a bias.
         self.lin_sum = FastLinear(inputs, out_channels, bias, "glorot")
         self.lin_edge = None if edge_dim is None else FastLinear(edge_dim, inputs, bias)
         if train_eps:
@@ -138,8 +144,8 @@ class HyperGINConv(HyperAgg):
     def _hidden(self, total: Tensor) -> Tensor:
         lin = self.lin_sum
         if can_bypass(lin, FastLinear) and total.dtype == lin.weight.dtype:
-            return self.manifold.map_product("from_space", total, lin.weight, lin.bias)
-        return self.manifold.from_space(lin(total))
+            return self.manifold.map_product(_damped_point, total, lin.weight, lin.bias)
+        return self.manifold.map_rows(_damped_point, lin(total))
 
     def _with_edges(
         self, graph: Graph, h: Tensor, edge_attr: Tensor | None
