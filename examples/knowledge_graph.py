@@ -28,7 +28,7 @@ def load(folder: Path) -> tuple[list[Tensor], int, int]:
     relations: dict[str, int] = {}
     splits = []
     for name in ("train", "valid", "test"):
-        rows = []
+        rows: list[tuple[int, int, int]] = []
         for row in read_rows(folder / f"{name}.txt"):
             if len(row.cells) != 3:
                 raise ValueError(f"{name}.txt, line {row.line}: expected head, relation and tail")

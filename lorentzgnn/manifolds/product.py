@@ -63,7 +63,7 @@ class Product(Manifold):
 
     @property
     def factors(self) -> tuple[Manifold, ...]:
-        return tuple(self.parts)
+        return tuple(self.parts)  # type: ignore[arg-type]
 
     @property
     def log_c(self) -> Tensor | None:

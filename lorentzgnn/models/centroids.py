@@ -42,6 +42,7 @@ class Centroids(MessagePassing):
     """
 
     manifold: Manifold
+    node_dim: int
     returns_points = False
 
     def propagate(self, edge_index: Tensor, size: Any = None, **inputs: Any) -> Tensor:

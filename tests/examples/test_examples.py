@@ -54,6 +54,17 @@ def test_mini_batches_learn_from_the_neighbours():
     assert run("mini_batches", "--nodes", 8000, "--parts", 2, "--epochs", 20) > 0.8
 
 
+def test_knowledge_graph(shared, tmp_path):
+    """WN18RR's commonest symmetric relation, among few entities. Guessing gives below 0.01."""
+    lines = (shared / "data/graphs/wn18rr/train.txt").read_text().splitlines()
+    ends = [line.split()[::2] for line in lines if "_derivationally_related_form" in line]
+    kept = {entity for pair in ends[:500] for entity in pair}
+    rows = [f"{head}\trelated\t{tail}\n" for head, tail in ends if {head, tail} <= kept]
+    for name, part in (("valid", rows[:50]), ("test", rows[50:100]), ("train", rows[100:])):
+        (tmp_path / f"{name}.txt").write_text("".join(part))
+    assert run("knowledge_graph", tmp_path, "--epochs", 30, "--lr", 0.02) > 0.5
+
+
 def test_distributed(root):
     torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
     script = [EXAMPLES / "distributed.py", "--root", root, "--epochs", "15"]
@@ -77,5 +88,6 @@ def test_distributed_asks_for_torchrun(capsys, monkeypatch):
 
 
 def test_every_script_is_run_here():
-    tested = {name for name, *_ in SUPERVISED} | {"embed_hierarchy", "distributed", "mini_batches"}
+    others = {"embed_hierarchy", "distributed", "mini_batches", "knowledge_graph"}
+    tested = {name for name, *_ in SUPERVISED} | others
     assert {script.stem for script in EXAMPLES.glob("*.py")} == tested

@@ -99,7 +99,8 @@ class _Writer:
         if form.c is None:
             self.c = self.kernel.number(double)
         else:
-            self.c = self.kernel.load(self.kernel.array(*form.c, stride=0), ROW, double)
+            dtype, width = form.c
+            self.c = self.kernel.load(self.kernel.array(dtype, width, stride=0), ROW, double)
         self.arrays = form.holding([None, *(x and self.kernel.array(*x) for x in form.flat()[1:])])
         self.no_edge = [None] * len(form.edges)
 

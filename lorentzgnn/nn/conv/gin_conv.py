@@ -122,10 +122,11 @@ class HyperGINConv(HyperAgg):
     ) -> Tensor:
         """Sum each neighbourhood, and map the sum. With ``edge_dim``, features may come third."""
         if self.lin_edge is not None and edge_attr is None and edge_weight is not None:
+            refuse_edge_types(edge_weight)
             edge_weight, edge_attr = None, edge_weight
-            refuse_edge_types(edge_attr)
         source, target, graph, weight = self.prepare(x, edge_index, edge_weight, size)
-        h = own = self._features(source)
+        h = self._features(source)
+        own: Tensor | None = h
         if target is not source:
             own = self._features(target) if target is not None and self._uses_targets else None
         if self.lin_edge is not None or edge_attr is not None:
