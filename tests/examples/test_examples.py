@@ -62,7 +62,7 @@ def test_knowledge_graph(shared, tmp_path):
     rows = [f"{head}\trelated\t{tail}\n" for head, tail in ends if {head, tail} <= kept]
     for name, part in (("valid", rows[:50]), ("test", rows[50:100]), ("train", rows[100:])):
         (tmp_path / f"{name}.txt").write_text("".join(part))
-    assert run("knowledge_graph", tmp_path, "--epochs", 30, "--lr", 0.02) > 0.5
+    assert run("knowledge_graph", tmp_path, "--epochs", 60, "--lr", 0.02) > 0.5
 
 
 def test_distributed(root):

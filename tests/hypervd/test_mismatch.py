@@ -166,7 +166,7 @@ def test_skip_bad_lists_an_output_that_is_not_finite_and_needs_one_good_video(hy
 def test_workers_start_only_if_shared_memory_has_room(hypervd, monkeypatch, free, workers):
     started, data_loader = [], loader.DataLoader
 
-    def spy(*args, num_workers, **options):
+    def spy(*args, num_workers, multiprocessing_context, **options):
         started.append(num_workers)
         return data_loader(*args, **options)
 

@@ -224,7 +224,7 @@ def test_it_can_be_explained():
 @pytest.mark.parametrize(
     "mistake",
     [
-        {"manifold": "sphere"},
+        {"manifold": "torus"},
         {"conv": "gcn"},
         {"norm": "group"},
         {"head": "svm"},

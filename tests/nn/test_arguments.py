@@ -26,7 +26,7 @@ def numbers_for(layer):
     for name, parameter in inspect.signature(layer.__init__).parameters.items():
         kind = str(parameter.annotation)
         if name not in ("act", "module") and ("int" in kind or "float" in kind):
-            yield name, 0.5 if "float" in kind else 2
+            yield name, 0.5 if "float" in kind else 1 if name == "padding_idx" else 2
 
 
 @each_form

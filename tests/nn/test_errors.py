@@ -40,7 +40,6 @@ BAD_CALLS = {
     "index below 0": ((X, EDGES - 1), "'edge_index'.*out of range"),
     "transposed edges": ((X, EDGES.T), r"'edge_index'.*\[2, num_edges\]"),
     "dense matrix": ((X, torch.eye(NODES)), "Dense layers"),
-    "padded batch": ((X[None], EDGES), "'x'.*Dense layers"),
     "wrong size": ((X, EDGES, None, (9, 8)), "'size'"),
     "matrix of another graph": ((X[:6], matrix(weights())), "'adj_t' has shape"),
     "integers": ((X.long(), EDGES), "floating-point"),
@@ -112,3 +111,8 @@ MISTAKES = [
 def test_mistake(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_attention_refuses_a_batch_of_feature_sets_as_its_twin_does():
+    with pytest.raises(ValueError, match="'x'.*takes no batch"):
+        make_conv("attention", LORENTZ)(X[None], EDGES)
