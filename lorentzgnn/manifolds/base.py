@@ -409,7 +409,7 @@ class Manifold(geoopt.Manifold):
         """The angle by which ``child`` lies outside the entailment cone of ``parent``; 0 within.
 
         From Desai et al. 2023, "Hyperbolic Image-Text Representations". The cone opens away from
-        the origin, with the half aperture asin(0.2 / (√c |space part|)). A product sums over its
+        the origin, with the half aperture asin(0.2 / (√c ‖space part‖)). A product sums over its
         factors.
         """
         return self._measure("cone_violation", False, parent, child)
