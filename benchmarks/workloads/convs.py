@@ -83,26 +83,27 @@ def hyper_conv(load: Load, width: int) -> dict[str, Call]:
     return contenders
 
 
-def sage_conv(load: Load, width: int) -> dict[str, Call]:
+def _beside_both_formats(
+    ours: torch.nn.Module, peer: torch.nn.Module, load: Load, width: int
+) -> dict[str, Call]:
     edges, nodes = here(load)
     points, x = features(nodes, width)
-    adj_t = to_torch_csr_tensor(edges.flip(0), size=nodes)
+    adj_t, name = to_torch_csr_tensor(edges.flip(0), size=nodes), type(peer).__name__
     return {
-        "HyperSAGEConv": Call(nn.HyperSAGEConv(width, width, Lorentz()), (points, edges)),
-        "SAGEConv, CSR": Call(SAGEConv(width, width), (x, adj_t)),
-        "SAGEConv": Call(SAGEConv(width, width), (x, edges)),
+        type(ours).__name__: Call(ours, (points, edges)),
+        f"{name}, CSR": Call(peer, (x, adj_t)),
+        name: Call(peer, (x, edges)),
     }
+
+
+def sage_conv(load: Load, width: int) -> dict[str, Call]:
+    ours = nn.HyperSAGEConv(width, width, Lorentz())
+    return _beside_both_formats(ours, SAGEConv(width, width), load, width)
 
 
 def gin_conv(load: Load, width: int) -> dict[str, Call]:
-    edges, nodes = here(load)
-    points, x = features(nodes, width)
-    adj_t = to_torch_csr_tensor(edges.flip(0), size=nodes)
-    return {
-        "HyperGINConv": Call(nn.HyperGINConv(width, width, Lorentz()), (points, edges)),
-        "GINConv, CSR": Call(GINConv(MLP([width] * 3, norm=None)), (x, adj_t)),
-        "GINConv": Call(GINConv(MLP([width] * 3, norm=None)), (x, edges)),
-    }
+    ours = nn.HyperGINConv(width, width, Lorentz())
+    return _beside_both_formats(ours, GINConv(MLP([width] * 3, norm=None)), load, width)
 
 
 def rgcn_conv(load: Load, width: int, relations: int) -> dict[str, Call]:

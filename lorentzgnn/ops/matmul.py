@@ -21,10 +21,8 @@ def few_edges(adj: Tensor, x: Tensor, real: Tensor | None) -> tuple[Graph, Tenso
     if backend is None or not _ENTRIES_FROM <= adj.numel() <= MAX_SIZE // 2:
         return None
     real = real if real is None else real.expand(*x.shape[:-1], 1).contiguous()
-    found, nodes = (
-        backend.nonzero_edges(adj, real, int(_DENSEST * adj.numel())),
-        x.shape[:-1].numel(),
-    )
+    found = backend.nonzero_edges(adj, real, int(_DENSEST * adj.numel()))
+    nodes = x.shape[:-1].numel()
     return found and (Graph(found[0], nodes, nodes, checked=True), found[1])
 
 

@@ -13,7 +13,7 @@ from ...ops.numbers import plain_numbers
 from ...ops.precision import lift_for_sum
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
-from .hyper_agg import HyperAgg, Points, Size, refuse_edge_types
+from .hyper_agg import HyperAgg, Points, Size, edge_terms, refuse_edge_types
 from .sides import Channels, for_both_sides, on_both_sides, split_channels
 
 _PROBE_SCALE = 2.0  # the first value of λ for queries and keys
@@ -129,7 +129,7 @@ class HyperAttentionConv(HyperAgg):
         keys, own_keys = on_both_sides(self.key, self.key_root, source, root)
         values, own_values = on_both_sides(self.value, self.value_root, source, root)
         roots = () if own_keys is None or own_values is None else (own_keys, own_values)
-        terms = self._edge_bias(graph, edge_attr), self._edge_factor(graph, weight, query)
+        terms = edge_terms(self.lin_edge, edge_attr, graph), self._edge_factor(graph, weight, query)
         attention = Attention(query, keys, values, roots, self.out_channels, *terms)
         if self.is_fused and not return_attention_weights:
             return attend(manifold, graph, attention)
@@ -148,18 +148,6 @@ class HyperAttentionConv(HyperAgg):
             out = merge_heads(manifold, self._unfused(graph, lifts, alpha, dtype), dtype)
             self._alpha = None
         return (out, (edges, shares)) if return_attention_weights else out
-
-    def _edge_bias(self, graph: Graph, edge_attr: Tensor | None) -> Tensor | None:
-        """What the edges' features add to their scores."""
-        if (edge_attr is None) != (self.lin_edge is None):
-            raise ValueError(
-                "Give both 'edge_dim' to the layer and 'edge_attr' to the call, or neither"
-            )
-        if edge_attr is None or self.lin_edge is None:
-            return None
-        if edge_attr.size(0) != graph.num_edges:
-            raise ValueError(f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges")
-        return self.lin_edge(edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr)
 
     def _edge_factor(self, graph: Graph, weight: Tensor | None, like: Tensor) -> Tensor | None:
         """What multiplies the edges' attention: their weights, and dropout."""

@@ -14,7 +14,7 @@ from ..checks import check_channels, check_points
 from ..fast import FastDropout, FastLinear
 from ..linear import Activation, HyperLinear
 from .batches import over_batches
-from .hyper_agg import HyperAgg, Points, Size, refuse_edge_types
+from .hyper_agg import HyperAgg, Points, Size, edge_terms, refuse_edge_types
 
 
 def _damped_point(geometry: Geometry, z: Row) -> Row:
@@ -129,8 +129,8 @@ class HyperGINConv(HyperAgg):
         own: Tensor | None = h
         if target is not source:
             own = self._features(target) if target is not None and self._uses_targets else None
-        if self.lin_edge is not None or edge_attr is not None:
-            h, graph = self._with_edges(graph, h, edge_attr)
+        if (terms := edge_terms(self.lin_edge, edge_attr, graph)) is not None:
+            h, graph = self._with_edges(graph, h, terms)
         is_plain = not (self.initial_eps or self.eps.requires_grad)
         total = self.sum_messages(graph, h, own, weight, self.root_weight and is_plain)
         if own is not None and self.root_weight and not is_plain:
@@ -148,17 +148,8 @@ class HyperGINConv(HyperAgg):
             return self.manifold.map_product(_damped_point, total, lin.weight, lin.bias)
         return self.manifold.map_rows(_damped_point, lin(total))
 
-    def _with_edges(
-        self, graph: Graph, h: Tensor, edge_attr: Tensor | None
-    ) -> tuple[Tensor, Graph]:
+    def _with_edges(self, graph: Graph, h: Tensor, terms: Tensor) -> tuple[Tensor, Graph]:
         """A row for each edge, and the graph in which each is the source of its edge."""
-        if self.lin_edge is None or edge_attr is None:
-            raise ValueError(
-                "Give both 'edge_dim' to the layer and 'edge_attr' to the call, or neither"
-            )
-        if edge_attr.size(0) != graph.num_edges:
-            raise ValueError(f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges")
-        terms = self.lin_edge(edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr)
         senders, receivers = graph.ends()
         numbers = torch.arange(graph.num_edges, dtype=receivers.dtype, device=h.device)
         sizes = graph.num_edges, graph.num_targets

@@ -54,6 +54,21 @@ def refuse_edge_types(values: Tensor) -> None:
         )
 
 
+def edge_terms(
+    lin: torch.nn.Module | None, edge_attr: Tensor | None, graph: Graph
+) -> Tensor | None:
+    """``lin`` of each edge's features, or ``None`` if there is neither."""
+    if lin is None and edge_attr is None:
+        return None
+    if lin is None or edge_attr is None:
+        raise ValueError(
+            "Give both 'edge_dim' to the layer and 'edge_attr' to the call, or neither"
+        )
+    if edge_attr.size(0) != graph.num_edges:
+        raise ValueError(f"'edge_attr' has {len(edge_attr)} rows for {graph.num_edges} edges")
+    return lin(edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr)
+
+
 class HyperAgg(MergesRelations, MessagePassing):
     r"""The weighted centroid of each node's neighbours. It has no parameters.
 
