@@ -1,36 +1,27 @@
-"""What each command does. Heavy modules load where they are used, after the input is checked."""
+"""The commands that read a run. Heavy modules load after the input is checked."""
 
-import itertools
 import json
 from argparse import Namespace
-from pathlib import Path
-from typing import Any
 
 from lorentzgnn.io import write_table
 from lorentzgnn_hypervd.cli.inputs import (
-    asked_settings,
     asked_timing,
     check_for_model,
     check_for_training,
     describe,
     read_catalog,
     read_scores,
-    training_catalog,
 )
-from lorentzgnn_hypervd.data.catalog import Catalog
-from lorentzgnn_hypervd.data.checks import check_splits, require_measurable
+from lorentzgnn_hypervd.data.checks import check_splits
 from lorentzgnn_hypervd.errors import InputError, Problems, logger
-from lorentzgnn_hypervd.evaluation.scores import ScoreFile, write_events, write_scores
+from lorentzgnn_hypervd.evaluation.scores import write_events, write_scores
 from lorentzgnn_hypervd.outputs import (
     require_absent,
     require_folder,
-    require_unused,
     write_together,
 )
-from lorentzgnn_hypervd.settings import Settings, Timing
-from lorentzgnn_hypervd.training.run import Run
+from lorentzgnn_hypervd.settings import Timing
 
-_DEMO_SETTINGS = {"recipe": "tuned", "width": 64, "batch_size": 32, "lr": 2e-3}
 _SCORES, _EVENTS, _SKIPPED = "scores.csv", "events.csv", "skipped.csv"
 
 
@@ -49,30 +40,6 @@ def check(args: Namespace) -> int:
     found = problems.errors + problems.warnings
     print(*found, f"{describe(catalog)}: {len(found) or 'no'} problem(s)", sep="\n")
     return int(bool(found))
-
-
-def train(args: Namespace) -> None:
-    from lorentzgnn_hypervd.runtime import start_runtime
-    from lorentzgnn_hypervd.training.experiment import run_experiment, settings_for
-
-    run = Run(args.out)
-    with start_runtime(args.device, args.workers) as runtime:
-        settings = settings_for(run, asked_settings(args), resume=args.resume)
-        if not run.record_file.exists():
-            settings.require_falling_rate()
-        catalog = training_catalog(args, settings)
-        result = run_experiment(
-            run,
-            catalog,
-            settings,
-            runtime,
-            resume=args.resume,
-            test=not args.no_test,
-            overwrite=args.overwrite,
-            tensorboard=args.tensorboard,
-        )
-        if runtime.is_main:
-            _print_result(run, catalog, result, tested=not args.no_test)
 
 
 def predict(args: Namespace) -> None:
@@ -134,55 +101,3 @@ def report(args: Namespace) -> None:
             model, checkpoint, runtime = scorer.model, scorer.checkpoint.path, scorer.runtime
             write_report(folder / page.name, model, checkpoint, catalog.title, scores, runtime)
         print(f"wrote {page}")
-
-
-def ablate(args: Namespace) -> None:
-    from lorentzgnn_hypervd.reporting.ablation import Ablation, base_settings
-    from lorentzgnn_hypervd.runtime import start_runtime
-
-    require_folder(args.out)
-    base = base_settings(args.out, asked_settings(args))
-    seeds = args.seeds if args.seed is None else [args.seed]
-    with start_runtime(args.device, args.workers) as runtime:
-        catalog = training_catalog(args, Settings.of(base))
-        require_measurable(catalog.narrow("test").videos, catalog.source, Problems())
-        ablation = Ablation(args.out, catalog, base, runtime, overwrite=args.overwrite)
-        print(ablation.run(args.tables, seeds), end="")
-
-
-def demo(args: Namespace) -> None:
-    from lorentzgnn_hypervd.data import synthetic
-    from lorentzgnn_hypervd.reporting import plots
-    from lorentzgnn_hypervd.runtime import start_runtime
-    from lorentzgnn_hypervd.training.experiment import run_experiment
-
-    names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
-    args.out = args.out or next(path for name in names if not (path := Path("runs", name)).exists())
-    require_unused(args.out)
-    run, data, picture = Run(args.out / "run"), args.out / "data", args.out / "scores.png"
-    settings = Settings.of(_DEMO_SETTINGS)
-    with start_runtime(args.device, args.workers) as runtime:
-        logger.info("generating synthetic data in %s", data)
-        synthetic.generate(data)
-        options = Namespace(data=data, annotations=None, any_scale=False)
-        catalog = training_catalog(options, settings)
-        _print_result(run, catalog, run_experiment(run, catalog, settings, runtime))
-    videos = catalog.split("test")
-    scores = ScoreFile(run.scores_file).join(videos, Problems())
-    title = "HyperVD on synthetic data, trained from video labels alone"
-    plots.save(
-        plots.score_curves(scores, plots.spread(videos, violent=9, normal=3), title), picture
-    )
-    print(f"score curves over the ground truth: {picture}")
-
-
-def _print_result(run: Run, catalog: Catalog, result: dict[str, Any], tested: bool = True) -> None:
-    from lorentzgnn_hypervd.evaluation.metrics import format_metrics
-
-    chosen = result["chosen"]
-    measures = f"video AP {100 * chosen['val_ap']:.2f}%, blend {100 * chosen['val_blend']:.2f}%"
-    print(f"{run.best_file} holds epoch {chosen['epoch']} (validation: {measures})")
-    if result["test"]:
-        print(f"test set of {catalog.title}: {format_metrics(result['test'])}")
-    elif tested and run.scores_file.exists():
-        print(f"{run.scores_file} holds the test scores, which were not evaluated")
