@@ -3,6 +3,7 @@
 import gc
 import os
 import random
+import shutil
 import sys
 from collections import defaultdict
 from contextlib import nullcontext
@@ -139,3 +140,26 @@ def shared():
     if not SHARED.is_dir():
         (pytest.fail if os.environ.get("LORENTZGNN_REQUIRE_DATA") else pytest.skip)(f"no {SHARED}")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Chromium from the PATH. CI must have it."""
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("LORENTZGNN_REQUIRE_DATA") else pytest.skip)("no chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser):
+    """A browser's tab. The test fails if its page throws, opens a dialog or uses the network."""
+    tab, faults = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True), []
+    tab.on("pageerror", faults.append)
+    tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    tab.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
+    yield tab
+    tab.close()
+    assert not faults
