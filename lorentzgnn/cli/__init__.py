@@ -1,0 +1,5 @@
+"""The ``lorentzgnn`` command."""
+
+from lorentzgnn.cli.entry import build_parser, main
+
+__all__ = ["build_parser", "main"]
