@@ -7,13 +7,20 @@ from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.settings import ModelSettings
 
 if TYPE_CHECKING:
+    from lorentzgnn_hypervd.models.hlnet import HLNet
+    from lorentzgnn_hypervd.models.live import LiveScorer
     from lorentzgnn_hypervd.models.loss import mil_loss
     from lorentzgnn_hypervd.models.model import HyperVD
 
-__all__ = ["HyperVD", "InputError", "ModelSettings", "mil_loss"]
+__all__ = ["HLNet", "HyperVD", "InputError", "LiveScorer", "ModelSettings", "mil_loss"]
 
 # Imported on first use, so that commands which need no model do not wait for torch.
-_MODULES = {"HyperVD": "models.model", "mil_loss": "models.loss"}
+_MODULES = {
+    "HLNet": "models.hlnet",
+    "HyperVD": "models.model",
+    "LiveScorer": "models.live",
+    "mil_loss": "models.loss",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -65,6 +65,13 @@ class ModelSettings(Checked):
     dropout: float = setting(0.6, "dropout in the fusion", high=0.99)
     conv_dropout: float = setting(0.6, "dropout before each conv", high=0.99)
     head_dropout: float = setting(0.6, "dropout before the classifier", high=0.99)
+    model: Literal["hypervd", "hlnet"] = setting(
+        "hypervd", "HyperVD, or HL-Net, which brings its own defaults"
+    )
+    live: bool = setting(False, "look only back, so that `hypervd watch` can use the model")
+    window: int = setting(
+        32, "snippets that a live graph sees, the present one included", low=1, high=512
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,6 +79,26 @@ class ModelSettings(Checked):
             raise InputError(f"the {self.fusion} fusion needs audio; use detour or concat")
         if self.learn_curvature and self.geometry == "euclidean":
             raise InputError("Euclidean space has no curvature to learn")
+        for name in HYPERVD_ONLY if self.model == "hlnet" else ():
+            if getattr(self, name) != getattr(ModelSettings, name):
+                raise InputError(f"{name} is a setting of HyperVD, which HL-Net does not have")
+
+
+HYPERVD_ONLY = (
+    *("geometry", "conv", "curvature", "learn_curvature", "branches", "similarity"),
+    *("learn_bandwidth", "convs", "gate", "epsilon", "window"),
+)
+_HLNET_SCHEDULE = {"lr": 1e-4, "lr_drop_epoch": 10}
+
+
+def hlnet_architecture(fusion: str = "concat") -> dict[str, Any]:
+    """Where HL-Net's defaults differ from HyperVD's. Only its own fusion is narrower."""
+    width = 128 if fusion == "concat" else ModelSettings.width
+    return {"model": "hlnet", "fusion": fusion, "width": width, "threshold": 0.7}
+
+
+def for_hlnet(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in HYPERVD_ONLY}
 
 
 @dataclass(frozen=True)
@@ -94,6 +121,9 @@ class TrainSettings(Checked):
     cosine_period: int = setting(
         60, "epochs in which the learning rate falls to 0; follows --epochs", low=1, high=1e12
     )
+    lr_drop_epoch: int = setting(
+        0, "in place of the cosine, a tenth of the learning rate from this epoch on; 0 for never"
+    )
     weight_decay: float = setting(0.0, "decoupled weight decay")
     max_snippets: int = setting(200, "longer training videos are thinned to this", low=1)
     q: int = setting(16, "the loss pools the T // q + 1 highest snippets", low=1)
@@ -108,6 +138,12 @@ class TrainSettings(Checked):
         None, "set the threshold of events so that normal videos raise this many"
     )
     precision: Literal["float32", "bf16"] = setting("float32", "of the matmuls")
+
+    def rate(self, epoch: int) -> float:
+        """The learning rate of an epoch, counted from 1."""
+        if self.lr_drop_epoch:
+            return self.lr if epoch < self.lr_drop_epoch else self.lr / 10
+        return self.lr * (1 + math.cos(math.pi * (epoch - 1) / self.cosine_period)) / 2
 
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -185,7 +221,11 @@ class Settings:
         recipe = values.get("recipe", "released")
         if recipe not in list(RECIPES):
             raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
-        values = overlay(_recipe_values(recipe), values)
+        defaults = _recipe_values(recipe)
+        if values.get("model") == "hlnet":
+            defaults = for_hlnet(defaults) | hlnet_architecture(values.get("fusion", "concat"))
+            defaults |= {} if "epochs" in RECIPES[recipe] else _HLNET_SCHEDULE
+        values = overlay(defaults, values)
         model, train, timing = (pick(section, values) for section in _SECTIONS)
         return cls(recipe, ModelSettings(**model), TrainSettings(**train), Timing(**timing))
 

@@ -6,7 +6,16 @@ import torch
 from torch import Tensor
 
 from ..ops.checks import can_read
+from ..ops.numbers import as_size
 from ..ops.segments import checked_ptr, require_integers
+
+MAX_REACH = 2048
+
+
+def checked_window(window: int | None) -> int | None:
+    if window is not None and not 1 <= (window := as_size("window", window)) <= MAX_REACH:
+        raise ValueError(f"'window' must be from 1 to {MAX_REACH} steps, not {window}")
+    return window
 
 
 class PackedOperator(ABC):
@@ -52,6 +61,15 @@ class PackedOperator(ABC):
             raise ValueError(f"'ptr' covers {self.size} rows, but the input is {list(h.shape)}")
         self._follow(h)
         return self._apply(h)
+
+    def _nearby_pairs(self, reach: int, device: torch.device) -> Tensor:
+        """``[2, pairs]``: an earlier and a later row of one segment, at most ``reach`` apart."""
+        rows = torch.arange(self.size, device=self.ptr.device)
+        links = (self.for_each_row(self.ptr[1:]) - rows - 1).clamp(max=reach)  # to later rows
+        count, links = int(links.sum()), links.to(device)
+        early = torch.repeat_interleave(links, output_size=count)
+        step = torch.arange(1, count + 1, device=device) - (links.cumsum(0) - links)[early]
+        return torch.stack([early, early + step])
 
     def _settle(self, size: int) -> None:
         self.ptr, self._size = checked_ptr(self.ptr, size, self.ptr.device), size

@@ -28,6 +28,15 @@ def excess_of(g: Row, threshold: float) -> Row:
     return torch.where(g <= threshold, 0.0, g.expm1())
 
 
+def pair_excess(
+    x: Tensor, pairs: Tensor, manifold: Manifold, threshold: float, cosine: bool
+) -> Tensor:
+    """:func:`excess_of` for each of ``pairs`` ``[2, count]``."""
+    if cosine:
+        return excess_of(sddmm(prepare_graph(pairs, len(x), len(x))[0], x, x), threshold)
+    return excess_of((-manifold.edge_dist(x, x, pairs)).exp(), threshold)
+
+
 class SimilarPairs:
     """The matrix of :func:`excess_of` for all pairs of different rows within a sequence.
 
@@ -64,11 +73,7 @@ class SimilarPairs:
         return out.add_(_Retiled.apply(self, self._x, h, *learnt))
 
     def _pair_excess(self, x: Tensor, pairs: Tensor) -> Tensor:
-        if self.cosine:
-            return excess_of(
-                sddmm(prepare_graph(pairs, self.size, self.size)[0], x, x), self.threshold
-            )
-        return excess_of((-self.manifold.edge_dist(x, x, pairs)).exp(), self.threshold)
+        return pair_excess(x, pairs, self.manifold, self.threshold, self.cosine)
 
     def _weigh(self, pairs: Tensor) -> tuple[Any, Tensor]:
         if pairs.size(1) <= _PAIRS_AT_ONCE:

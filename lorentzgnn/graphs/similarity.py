@@ -10,12 +10,12 @@ from ..backends.trace import Exchange, Rule
 from ..geometry import Geometry
 from ..geometry.rows import Row, dot, head, tail, with_norm
 from ..manifolds import Manifold
-from ..ops import rowwise, segment_totals
+from ..ops import prepare_graph, rowwise, segment_totals, spmm
 from ..ops.messages import fusing_backend, pass_messages
 from ..ops.numbers import as_float
 from ..ops.search import close_lists
-from .packed import PackedOperator
-from .similar_pairs import LISTED, SimilarPairs, excess_of
+from .packed import PackedOperator, checked_window
+from .similar_pairs import LISTED, SimilarPairs, excess_of, pair_excess
 
 
 def _direction(geometry: Geometry, x: Row) -> Row:
@@ -61,6 +61,8 @@ class SimilarityGraph(PackedOperator):
         threshold: τ, from 0 to 1.
         similarity: ``'distance'`` for g = exp(-dist), or ``'cosine'`` for the cosine of the
             angle at the origin.
+        window: Look only back: a row's softmax is over itself and the ``window - 1`` rows before
+            it. Time and memory then grow as N times the window.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class SimilarityGraph(PackedOperator):
         *,
         threshold: float = 0.8,
         similarity: str = "distance",
+        window: int | None = None,
     ) -> None:
         if x.dim() != 2:
             raise ValueError(f"'x' must be packed as [rows, coordinates], not {list(x.shape)}")
@@ -80,6 +83,8 @@ class SimilarityGraph(PackedOperator):
         if not 0 <= threshold <= 1:
             raise ValueError(f"'threshold' must be between 0 and 1, not {threshold}")
         super().__init__(ptr, x.size(0))
+        self.window = checked_window(window)
+        past = None if self.window is None else self._nearby_pairs(self.window - 1, x.device)
         self._follow(x)
         self.manifold, self.threshold, self.cosine = manifold, threshold, similarity == "cosine"
         if self.cosine:
@@ -92,6 +97,10 @@ class SimilarityGraph(PackedOperator):
         # 1 for each row, or NaN if the row has one. The search finds no neighbour for such a row,
         # so its NaN would otherwise be hidden.
         self._mass = 0 * self._flat.sum(1, keepdim=True) + 1
+        if past is not None:
+            weights = 1 + pair_excess(self._x, past, manifold, threshold, self.cosine)
+            self._past = prepare_graph(past, self.size, self.size)[0], weights
+            return
         self._lists = close_lists(self._flat, self.ptr, self._radius, LISTED)
         self._pairs = self._find_pairs() if self._lists is None else None
 
@@ -103,6 +112,9 @@ class SimilarityGraph(PackedOperator):
         manifold, x = self.manifold, self._x
         h = torch.cat([self._mass.to(h.dtype), h], 1)  # the first column sums each row's weights
         own = math.e - 1 if self.threshold < 1 else 0.0
+        if self.window is not None:
+            out = spmm(self._past[0], h, self._past[1]).add(h, alpha=1 + own)
+            return rowwise(_mean, out).to(h.dtype)
         out = segment_totals(h, self.ptr).add(h, alpha=own)
         if self._lists is not None and (backend := fusing_backend(manifold, x, h)):
             given = Exchange(manifold.curvature(), (x, h), (x, out))

@@ -10,10 +10,9 @@ from ..ops import Graph, prepare_graph, spmm
 from ..ops.checks import require
 from ..ops.numbers import as_float
 from ..ops.scan import decaying_sum
-from .packed import PackedOperator
+from .packed import MAX_REACH, PackedOperator, checked_window
 
 _NEGLIGIBLE = 36.0  # exp(-36) is float64's last bit
-MAX_REACH = 2048
 
 
 class TemporalGraph(PackedOperator):
@@ -27,6 +26,7 @@ class TemporalGraph(PackedOperator):
         ptr: ``[sequences + 1]`` bounds of the packed rows, on any device.
         bandwidth: b, in steps. A tensor receives gradients.
         gamma: γ. The band that it implies may reach 2,048 steps at most.
+        window: Look only back: a row is linked to itself and the ``window - 1`` before it.
 
     Example:
         >>> adj = TemporalGraph(torch.tensor([0, 2, 3]), bandwidth=1.0)
@@ -35,13 +35,19 @@ class TemporalGraph(PackedOperator):
     """
 
     def __init__(
-        self, ptr: Tensor, *, bandwidth: float | Tensor = math.e, gamma: float = 1.0
+        self,
+        ptr: Tensor,
+        *,
+        bandwidth: float | Tensor = math.e,
+        gamma: float = 1.0,
+        window: int | None = None,
     ) -> None:
         super().__init__(ptr)
         gamma = as_float("gamma", gamma)
         if not gamma > 0:
             raise ValueError(f"'gamma' must be above 0, not {gamma}")
-        self.gamma = gamma
+        self.gamma, self.window = gamma, checked_window(window)
+        self._recursive = gamma == 1 and window is None
         self.bandwidth: Tensor | float
         if isinstance(bandwidth, Tensor):
             self.bandwidth = bandwidth.double().reshape(())
@@ -52,14 +58,14 @@ class TemporalGraph(PackedOperator):
         self._bands: dict[torch.device, tuple[Graph, Tensor]] = {}
 
     def _follow(self, h: Tensor) -> None:
-        if self.gamma == 1:  # a band's size is read from ptr, which is free on the CPU
+        if self._recursive:  # a band's size is read from ptr, which is free on the CPU
             super()._follow(h)
 
     def _apply(self, h: Tensor) -> Tensor:
         bandwidth = self.bandwidth
         if isinstance(bandwidth, Tensor):
             bandwidth = bandwidth.to(h.device)
-        if self.gamma == 1:
+        if self._recursive:
             exp: Any = torch.exp if isinstance(bandwidth, Tensor) else math.exp
             return decaying_sum(h, self.ptr, exp(-1 / bandwidth))
         if h.device not in self._bands:
@@ -72,17 +78,13 @@ class TemporalGraph(PackedOperator):
         longest = int(self.lengths.max()) if self.size else 0
         bandwidth = torch.as_tensor(self.bandwidth, dtype=torch.float64)
         felt = ((_NEGLIGIBLE * bandwidth) ** (1 / self.gamma)).nan_to_num(1.0).item()
-        reach = int(max(min(felt, longest - 1), 0))
+        reach = int(max(min(felt, longest - 1, (self.window or longest) - 1), 0))
         if reach > MAX_REACH:
             raise ValueError(
                 f"gamma={self.gamma} links steps {reach} apart, and the limit is {MAX_REACH}: "
                 "use gamma=1, which has no limit, a larger gamma or a smaller bandwidth"
             )
-        rows = torch.arange(self.size, device=self.ptr.device)
-        links = (self.for_each_row(self.ptr[1:]) - rows - 1).clamp(max=reach)  # to later rows
-        count, links = int(links.sum()), links.to(device)
-        early = torch.repeat_interleave(links, output_size=count)
-        step = torch.arange(1, count + 1, device=device) - (links.cumsum(0) - links)[early]
-        late = early + step
-        edges = torch.stack([torch.cat([early, late]), torch.cat([late, early])])
-        return prepare_graph(edges, self.size, self.size)[0], step.double().repeat(2)
+        edges = self._nearby_pairs(reach, device)
+        if self.window is None:
+            edges = torch.cat([edges, edges.flip(0)], 1)
+        return prepare_graph(edges, self.size, self.size)[0], (edges[1] - edges[0]).abs().double()

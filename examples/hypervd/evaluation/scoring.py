@@ -9,7 +9,7 @@ from tqdm import tqdm
 from lorentzgnn_hypervd.data.loader import Sample, load_batches, sample_length, whole_crops
 from lorentzgnn_hypervd.data.video import Faults, Video
 from lorentzgnn_hypervd.evaluation.scores import Scores
-from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.models.detector import Detector
 from lorentzgnn_hypervd.runtime import Runtime
 
 # A CPU is fastest on batches that fit its cache; a GPU wants few launches.
@@ -31,7 +31,7 @@ def group_by_rows(samples: Sequence[Sample], rows: int) -> Iterator[list[Sample]
 
 
 def sample_logits(
-    model: HyperVD,
+    model: Detector,
     videos: Sequence[Video],
     samples: Sequence[Sample],
     runtime: Runtime,
@@ -68,7 +68,7 @@ def _not_finite(video: Video) -> str:
 
 
 def crop_logits(
-    model: HyperVD, videos: Sequence[Video], runtime: Runtime, *, keep_faulty: bool = False
+    model: Detector, videos: Sequence[Video], runtime: Runtime, *, keep_faulty: bool = False
 ) -> dict[Video, np.ndarray]:
     """For each video, its logits ``[crops, T]``."""
     samples = whole_crops(videos)
@@ -76,13 +76,13 @@ def crop_logits(
     return {video: np.stack([next(logits) for _ in video.crops]) for video in videos}
 
 
-def score_videos(model: HyperVD, videos: Sequence[Video], runtime: Runtime) -> Scores:
+def score_videos(model: Detector, videos: Sequence[Video], runtime: Runtime) -> Scores:
     logits = crop_logits(model, videos, runtime)
     return {video: model.calibration.scores(z) for video, z in logits.items()}
 
 
 def score_good_videos(
-    model: HyperVD, videos: Sequence[Video], runtime: Runtime
+    model: Detector, videos: Sequence[Video], runtime: Runtime
 ) -> tuple[Scores, Faults]:
     scores, faults = {}, {}
     for video, logits in crop_logits(model, videos, runtime, keep_faulty=True).items():

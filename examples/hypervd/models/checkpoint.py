@@ -1,4 +1,4 @@
-"""Checkpoint files: ours, and the one that the authors released."""
+"""Checkpoint files: ours, and those that the authors released."""
 
 import dataclasses
 import io
@@ -17,23 +17,11 @@ from torch import Tensor
 from lorentzgnn.io import write_atomically
 from lorentzgnn_hypervd.data.scale import Scale
 from lorentzgnn_hypervd.errors import InputError
+from lorentzgnn_hypervd.models import released
 from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.settings import ModelSettings, Timing
 
-FORMAT_VERSION = 2
-
-# The released file does not say what it was trained on. These are of eight XD-Violence videos.
-_RELEASED_SCALES = {"visual": Scale(5.9, 7.6, 8.9), "audio": Scale(2.5, 2.8, 3.0)}
-_RELEASED_CROPS = 5
-_RELEASED_NAMES = {"prototype": "HyperCLS.cls", "bias": "HyperCLS.bias"}
-for _part in ("weight", "bias"):
-    _RELEASED_NAMES[f"fusion.visual.layers.0.{_part}"] = f"conv1d1.{_part}"
-    _RELEASED_NAMES[f"fusion.visual.layers.1.{_part}"] = f"conv1d2.{_part}"
-for _ours, _theirs in (("similarity", "HFSGCN"), ("temporal", "HTRGCN")):
-    _ours, _theirs = f"branches.{_ours}.0.lin", f"{_theirs}.encoder.layers.0.linear"
-    _RELEASED_NAMES[f"{_ours}.linear.weight"] = f"{_theirs}.weight.weight"
-    _RELEASED_NAMES[f"{_ours}.linear.bias"] = f"{_theirs}.weight.bias"
-    _RELEASED_NAMES[f"{_ours}.log_scale"] = f"{_theirs}.scale"
+FORMAT_VERSION = 3
 
 
 @dataclass
@@ -49,6 +37,11 @@ class Checkpoint:
     crops: int = 0
     normal_digests: tuple[str, ...] = ()  # of the first crop of each normal video
     is_released: bool = False
+    extractor: dict[str, Any] | None = None  # of the training features, if known; since format 3
+
+    def require_model(self, kind: str | None) -> None:
+        if kind not in (None, self.model.model):
+            raise InputError(f"{self.path}: holds the model {self.model.model}, not {kind}")
 
     def write(self) -> None:
         content = self._content()
@@ -75,6 +68,7 @@ class Checkpoint:
             "scales": {name: list(scale) for name, scale in self.scales.items()},
             "crops": self.crops,
             "normal_digests": self.normal_digests,
+            "extractor": self.extractor,
         }
 
     @classmethod
@@ -95,14 +89,14 @@ class Checkpoint:
 
     @classmethod
     def _from_content(cls, path: Path, content: dict[str, Any]) -> Checkpoint:
-        if "HyperCLS.cls" in content:
+        if converted := released.convert(content):
             _require_whole_archive(path)
-            trained_on: dict[str, Any] = {"scales": _RELEASED_SCALES, "crops": _RELEASED_CROPS}
-            weights = _convert_released(content)
-            return cls(path, ModelSettings(), weights, is_released=True, **trained_on)
+            return cls(
+                path, *converted, scales=released.SCALES, crops=released.CROPS, is_released=True
+            )
         version, stored = content["format_version"], content.pop("checksum", None)
-        if version not in (1, FORMAT_VERSION):
-            raise InputError(f"its format version is {version}; we read 1 and {FORMAT_VERSION}")
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise InputError(f"its format version is {version}; we read 1 to {FORMAT_VERSION}")
         if version == 1:
             _require_whole_archive(path)
         elif stored != checksum(content):
@@ -114,6 +108,7 @@ class Checkpoint:
             checkpoint.scales = {name: Scale(*scale) for name, scale in content["scales"].items()}
             checkpoint.crops = content["crops"]
             checkpoint.normal_digests = content["normal_digests"]
+        checkpoint.extractor = content.get("extractor")
         return checkpoint
 
 
@@ -169,9 +164,3 @@ def _require_whole_archive(path: Path) -> None:
             whole = False
     if not whole:
         raise InputError("is damaged: its checksum does not match")
-
-
-def _convert_released(released: dict[str, Tensor]) -> dict[str, Tensor]:
-    weights = {ours: released[theirs] for ours, theirs in _RELEASED_NAMES.items()}
-    # The authors' linear layers are convolutions of size 1, and their prototype is a row.
-    return {name: w.squeeze() if w.dim() > 1 else w for name, w in weights.items()}

@@ -10,12 +10,13 @@ NEGATIVE_SLOPE = 0.01
 
 
 class Perceptron(nn.Module):
-    """Linear layers, each followed by LeakyReLU and dropout."""
+    """Linear layers, each followed by LeakyReLU (in HL-Net, ReLU) and dropout."""
 
-    def __init__(self, *widths: int, dropout: float) -> None:
+    def __init__(self, *widths: int, settings: ModelSettings) -> None:
         super().__init__()
         self.layers = nn.ModuleList(map(FastLinear, widths, widths[1:], strict=False))
-        self.activation = FastDropout(dropout, negative_slope=NEGATIVE_SLOPE)
+        slope = 0.0 if settings.model == "hlnet" else NEGATIVE_SLOPE
+        self.activation = FastDropout(settings.dropout, negative_slope=slope)
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
@@ -23,7 +24,7 @@ class Perceptron(nn.Module):
         return x
 
 
-def _join(visual: Tensor, audio: Tensor | None) -> Tensor:
+def join_streams(visual: Tensor, audio: Tensor | None) -> Tensor:
     return visual if audio is None else torch.cat([visual, audio], dim=-1)
 
 
@@ -32,11 +33,11 @@ class DetourFusion(nn.Module):
 
     def __init__(self, s: ModelSettings) -> None:
         super().__init__()
-        self.visual = Perceptron(s.visual_dim, s.hidden, s.width // 2, dropout=s.dropout)
+        self.visual = Perceptron(s.visual_dim, s.hidden, s.width // 2, settings=s)
         self.out_channels = s.width // 2 + s.audio_dim
 
     def forward(self, visual: Tensor, audio: Tensor | None) -> Tensor:
-        return _join(self.visual(visual), audio)
+        return join_streams(self.visual(visual), audio)
 
 
 class ConcatFusion(nn.Module):
@@ -44,11 +45,11 @@ class ConcatFusion(nn.Module):
 
     def __init__(self, s: ModelSettings) -> None:
         super().__init__()
-        self.joint = Perceptron(s.visual_dim + s.audio_dim, s.hidden, s.width, dropout=s.dropout)
+        self.joint = Perceptron(s.visual_dim + s.audio_dim, s.hidden, s.width, settings=s)
         self.out_channels = s.width
 
     def forward(self, visual: Tensor, audio: Tensor | None) -> Tensor:
-        return self.joint(_join(visual, audio))
+        return self.joint(join_streams(visual, audio))
 
 
 class AdditiveFusion(nn.Module):
@@ -56,8 +57,8 @@ class AdditiveFusion(nn.Module):
 
     def __init__(self, s: ModelSettings) -> None:
         super().__init__()
-        self.visual = Perceptron(s.visual_dim, s.hidden, s.width, dropout=s.dropout)
-        self.audio = Perceptron(s.audio_dim, s.width, dropout=s.dropout)
+        self.visual = Perceptron(s.visual_dim, s.hidden, s.width, settings=s)
+        self.audio = Perceptron(s.audio_dim, s.width, settings=s)
         self.out_channels = s.width
 
     def forward(self, visual: Tensor, audio: Tensor) -> Tensor:
@@ -88,7 +89,7 @@ class BilinearFusion(nn.Module):
         self.out_channels = s.width
 
     def forward(self, visual: Tensor, audio: Tensor) -> Tensor:
-        return _join(self.visual(visual), self.audio(audio))
+        return join_streams(self.visual(visual), self.audio(audio))
 
 
 Fusion = DetourFusion | ConcatFusion | AdditiveFusion | GatedFusion | BilinearFusion

@@ -10,10 +10,12 @@ def continues(ptr: Tensor, rows: int) -> Tensor:
     return ptr.new_ones(rows + 1, dtype=torch.bool).index_fill_(0, ptr.long(), False)[:-1]
 
 
-def changes_over_time(x: Tensor, linked: Tensor) -> Tensor:
-    """Each row's mean absolute difference from its neighbours in the same video."""
+def changes_over_time(x: Tensor, linked: Tensor, causal: bool = False) -> Tensor:
+    """Each row's mean absolute difference from its neighbours in the video, or from the earlier."""
     links = F.pad(linked[1:, None].to(x.dtype), (0, 0, 1, 1))
     steps = F.pad(x.diff(dim=0).abs(), (0, 0, 1, 1)) * links
+    if causal:
+        return steps[:-1]
     return (steps[:-1] + steps[1:]) / (links[:-1] + links[1:]).clamp_min(1)
 
 
@@ -26,15 +28,24 @@ class InputMap(nn.Module):
             0 leaves them as they are.
         root: Take the signed square root, which tames heavy tails.
         motion: Append :func:`changes_over_time`.
+        causal: Take the changes from the past alone.
     """
 
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, width: int, std: float, *, root: bool = False, motion: bool = False) -> None:
+    def __init__(
+        self,
+        width: int,
+        std: float,
+        *,
+        root: bool = False,
+        motion: bool = False,
+        causal: bool = False,
+    ) -> None:
         super().__init__()
         self.width, self.std, self.root, self.motion = width, std, root, motion
-        self.out_channels = width * (1 + motion)
+        self.causal, self.out_channels = causal, width * (1 + motion)
         if std:
             self.register_buffer("mean", torch.zeros(self.out_channels))
             self.register_buffer("scale", torch.ones(self.out_channels))
@@ -52,4 +63,6 @@ class InputMap(nn.Module):
     def _expand(self, x: Tensor, linked: Tensor) -> Tensor:
         if self.root:
             x = x.abs().sqrt().copysign(x)
-        return torch.cat([x, changes_over_time(x, linked)], dim=-1) if self.motion else x
+        if not self.motion:
+            return x
+        return torch.cat([x, changes_over_time(x, linked, self.causal)], dim=-1)

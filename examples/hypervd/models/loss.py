@@ -1,6 +1,7 @@
 """Learning from one label a video."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -24,6 +25,22 @@ def mil_loss(
     """
     pooled = video_logits(logits, ptr, q=q, pool=pool)
     return F.binary_cross_entropy_with_logits(pooled, labels.to(pooled))
+
+
+def mean_mil_loss(logits: Tensor, ptr: Tensor, labels: Tensor, **pooling: Any) -> Tensor:
+    """The mean :func:`mil_loss` of several heads, ``[heads, N]``, or that of one."""
+    return torch.stack(
+        [mil_loss(z, ptr, labels, **pooling) for z in torch.atleast_2d(logits)]
+    ).mean()
+
+
+def imitation_loss(student: Tensor, teacher: Tensor, ptr: Tensor) -> Tensor:
+    """HL-Net's ``-s_teacher log s_student``, from logits. Each video counts alike."""
+    lengths = ptr.diff().to(student.device, non_blocking=ptr.is_cpu)
+    shares = (1 / (lengths.to(student.dtype) * len(lengths))).repeat_interleave(
+        lengths, output_size=len(student)
+    )
+    return -(shares * teacher.detach().sigmoid() * F.logsigmoid(student)).sum()
 
 
 def video_logits(logits: Tensor, ptr: Tensor, *, q: int = 16, pool: str = "logits") -> Tensor:

@@ -14,7 +14,7 @@ from lorentzgnn_hypervd.evaluation.metrics import Frames
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile, Scores, write_scores
 from lorentzgnn_hypervd.evaluation.scoring import score_videos
 from lorentzgnn_hypervd.models.checkpoint import checksum
-from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.models.detector import Detector
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.training.run import FORMAT_VERSION, Run
 
@@ -29,7 +29,7 @@ _SUBJECTS = {
 
 
 class Results:
-    def __init__(self, run: Run, catalog: Catalog, model: HyperVD, runtime: Runtime) -> None:
+    def __init__(self, run: Run, catalog: Catalog, model: Detector, runtime: Runtime) -> None:
         self.run, self.source, self.model, self.runtime = run, catalog.source, model, runtime
         self.videos = catalog.split("test")
         self.digests = {

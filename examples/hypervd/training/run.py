@@ -14,7 +14,7 @@ from lorentzgnn.io import parse_number, read_json, read_table, write_json, write
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.settings import Settings, read_settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PACKAGES = ("lorentzgnn", "torch", "torch-geometric", "geoopt", "numpy", "scikit-learn")
 
 # A row of measures for each finished epoch.
@@ -60,13 +60,17 @@ class Run:
 
     def record(self) -> dict[str, Any]:
         record = read_json(self.record_file)
-        if (found := record.get("format_version")) not in (1, FORMAT_VERSION):
+        if (found := record.get("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{self.record_file}: its format version is {found}; we read 1 and {FORMAT_VERSION}"
+                f"{self.record_file}: its format version is {found}; we read 1 to {FORMAT_VERSION}"
             )
         if not all(isinstance(record.get(part), dict) for part in ("settings", "data")):
             raise InputError(f"{self.record_file}: is damaged: it lacks its settings or its data")
         return record
+
+    def earlier_ends(self) -> list[int]:
+        """The epochs at which the run had finished, before it was extended."""
+        return self.record().get("extended_from", [])
 
     def settings(self) -> Settings:
         self.record()

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,8 +26,8 @@ from lorentzgnn_hypervd.errors import InputError, logger
 from lorentzgnn_hypervd.evaluation.scoring import crop_logits
 from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
-from lorentzgnn_hypervd.models.loss import mil_loss
-from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.models.detector import Detector
+from lorentzgnn_hypervd.models.load import MODELS
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import ModelSettings, Settings, TrainSettings
 from lorentzgnn_hypervd.training.run import History, Run
@@ -45,12 +45,24 @@ class Shard(NamedTuple):
     ends_step: bool
 
 
-def initial_model(settings: ModelSettings, seed: int) -> HyperVD:
+class _Objective(nn.Module):
+    """A model's loss as a module, since DistributedDataParallel sees only ``forward``."""
+
+    def __init__(self, model: Detector, settings: TrainSettings) -> None:
+        super().__init__()
+        self.model, self.settings = model, settings
+
+    def forward(self, batch: Batch, labels: Tensor) -> Tensor:
+        s = self.settings
+        return self.model.loss(*batch, labels, per_branch=s.branch_loss, q=s.q, pool=s.pool)
+
+
+def initial_model(settings: ModelSettings, seed: int) -> Detector:
     torch.manual_seed(seed)
-    return HyperVD(settings)
+    return MODELS[settings.model](settings)
 
 
-def before_training(trained: HyperVD, seed: int) -> HyperVD:
+def before_training(trained: Detector, seed: int) -> Detector:
     """The model that a run with this seed began with."""
     model = initial_model(trained.settings, seed)
     model.visual_map, model.audio_map = trained.visual_map, trained.audio_map
@@ -77,14 +89,17 @@ class Trainer:
         train_videos: list[Video],
         held_videos: list[Video],
         runtime: Runtime,
+        extractor: dict[str, Any] | None = None,
     ) -> None:
+        self.extractor, self.earlier_ends = extractor, run.earlier_ends()
         self.run, self.settings, self.runtime = run, settings, runtime
         self.videos, self.held_videos = train_videos, held_videos
         self.samples = whole_crops(train_videos, settings.train.max_snippets)
         self.passes, self.batch_size = epoch_shape(len(self.samples), settings.train)
         self.model = initial_model(settings.model, settings.train.seed).to(runtime.device)
+        groups = [{"params": group} for group in self.model.rate_shares().values()]
         self.optimizer = torch.optim.AdamW(
-            self.model.parameters(), weight_decay=settings.train.weight_decay, fused=True
+            groups, weight_decay=settings.train.weight_decay, fused=True
         )
         self.scales = measure_scales(train_videos + held_videos)
         self.history: History = []
@@ -95,9 +110,9 @@ class Trainer:
             self._restore()
         elif settings.model.input_std:
             self._fit_inputs()
-        self.replica: nn.Module = self.model
+        self.replica: nn.Module = _Objective(self.model, settings.train)
         if runtime.processes > 1:
-            self.replica = DistributedDataParallel(self.model, broadcast_buffers=False)
+            self.replica = DistributedDataParallel(self.replica, broadcast_buffers=False)
 
     def fit(self, *, tensorboard: bool = False) -> None:
         """Train to the last epoch, and leave the chosen weights in ``model``."""
@@ -131,7 +146,10 @@ class Trainer:
 
     def best(self) -> dict[str, float]:
         """The measures of the chosen epoch."""
-        return choose_epoch(self.history, self.settings.train, self.held_videos)
+        settings = self.settings.train
+        if self.earlier_ends:  # the epochs that could be chosen then still can
+            settings = dataclasses.replace(settings, epochs=self.earlier_ends[0])
+        return choose_epoch(self.history, settings, self.held_videos)
 
     def _fit_inputs(self) -> None:
         """From the middle of each video: few rows, but adjacent ones."""
@@ -163,10 +181,19 @@ class Trainer:
                 plan.append(Shard(samples, weight, int(seeds[index]), index == own[-1]))
         return plan
 
+    def _learning_rate(self, epoch: int) -> float:
+        s = self.settings.train
+        if not self.earlier_ends:
+            return s.rate(epoch)
+        # An extension goes on from the rate that was reached, so that it never climbs.
+        end = self.earlier_ends[-1]
+        return s.rate(epoch) * self.history[end - 1]["lr"] / s.rate(end)
+
     def _train_epoch(self, epoch: int, bar: tqdm) -> dict[str, float]:
-        s, runtime = self.settings.train, self.runtime
-        lr = s.lr * (1 + math.cos(math.pi * (epoch - 1) / s.cosine_period)) / 2
-        self.optimizer.param_groups[0]["lr"] = lr
+        runtime = self.runtime
+        lr = self._learning_rate(epoch)
+        for share, group in zip(self.model.rate_shares(), self.optimizer.param_groups, strict=True):
+            group["lr"] = share * lr
         self.model.train()
         plan = self._plan(epoch)
         batches = load_batches(
@@ -191,16 +218,14 @@ class Trainer:
         return {"lr": lr, "loss": mean_loss, "seconds": seconds, "data_wait": waited / seconds}
 
     def _backward(self, shard: Shard, batch: Batch) -> Tensor:
-        s, runtime = self.settings.train, self.runtime
+        runtime = self.runtime
         labels = [self.videos[sample[0].video].label for sample in shard.samples]
         torch.manual_seed(shard.seed)
         defer = isinstance(self.replica, DistributedDataParallel) and not shard.ends_step
         with self.replica.no_sync() if defer else nullcontext():  # type: ignore[operator]
+            targets = torch.tensor(labels).to(runtime.device, non_blocking=True)
             with runtime.autocast():
-                logits = torch.atleast_2d(self.replica(*batch, per_branch=s.branch_loss))
-            targets = torch.tensor(labels, dtype=logits.dtype).to(logits.device, non_blocking=True)
-            losses = [mil_loss(z, batch.ptr, targets, q=s.q, pool=s.pool) for z in logits]
-            loss = torch.stack(losses).mean()
+                loss = self.replica(batch, targets)
             # Times the number of processes, as DistributedDataParallel averages their gradients.
             (loss * (shard.weight * runtime.processes)).backward()
         return loss.detach()
@@ -237,6 +262,7 @@ class Trainer:
             scales=self.scales,
             crops=mode(len(video.crops) for video in self.videos),
             normal_digests=tuple(v.crops[0].digest for v in self.videos if v.label == 0),
+            extractor=self.extractor,
         )
 
     def _save(self, last: Checkpoint) -> None:

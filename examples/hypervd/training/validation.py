@@ -13,8 +13,8 @@ from lorentzgnn_hypervd.data.loader import Clip, Sample
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.evaluation.scoring import sample_logits
+from lorentzgnn_hypervd.models.detector import Detector
 from lorentzgnn_hypervd.models.loss import video_logits
-from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import TrainSettings
 from lorentzgnn_hypervd.training.run import History
@@ -71,7 +71,7 @@ def _auc_within(sample: Sample, logits: np.ndarray) -> float:
 
 
 def validate(
-    model: HyperVD, held: Mapping[Video, np.ndarray], seed: int, runtime: Runtime
+    model: Detector, held: Mapping[Video, np.ndarray], seed: int, runtime: Runtime
 ) -> dict[str, float]:
     """Measures that need no frame labels, given the logits of each held-out video's crops.
 
