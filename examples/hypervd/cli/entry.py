@@ -22,7 +22,7 @@ from lorentzgnn_hypervd.cli.options import (
 )
 from lorentzgnn_hypervd.cli.training_options import add_training_commands
 from lorentzgnn_hypervd.errors import InputError, logger
-from lorentzgnn_hypervd.settings import TrainSettings
+from lorentzgnn_hypervd.settings import ModelSettings, TrainSettings
 
 _CHECKPOINT = "a run folder, one of its .pt files, or the authors' pretrained.pkl"
 _MODULES = dict.fromkeys(["train", "ablate", "demo"], "training")
@@ -130,6 +130,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     for command in (check, predict, evaluate, report):
         add_settings(command, TrainSettings, only="axes")
+        add_settings(command, ModelSettings, only="model")
     for command, what in (
         (predict, "replace the files of an earlier predict"),
         (report, "replace the page"),

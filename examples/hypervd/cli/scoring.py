@@ -14,7 +14,7 @@ from lorentzgnn_hypervd.evaluation.scores import Scores
 from lorentzgnn_hypervd.evaluation.scoring import score_good_videos, score_videos
 from lorentzgnn_hypervd.models.calibration import FalseAlarms
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
-from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.models.load import load_model
 from lorentzgnn_hypervd.runtime import Runtime, start_runtime
 
 
@@ -30,7 +30,8 @@ class Scorer:
         self.args = args
         self.runtime = dataclasses.replace(runtime, precision=args.precision or "float32")
         self.checkpoint = Checkpoint.read(args.checkpoint)
-        self.model = HyperVD.from_checkpoint(self.checkpoint).to(runtime.device)
+        self.checkpoint.require_model(args.model)
+        self.model = load_model(self.checkpoint).to(runtime.device)
         self.timing = asked_timing(args, self.checkpoint.timing)
         if not (self.checkpoint.calibration or self.checkpoint.is_released):
             logger.warning(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lorentzgnn_hypervd.data.annotations import annotate
 from lorentzgnn_hypervd.data.manifest import read_manifest
+from lorentzgnn_hypervd.data.provenance import Record, record_of
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.data.xd_violence import read_folder
 from lorentzgnn_hypervd.errors import InputError, Problems
@@ -19,6 +20,7 @@ class Catalog:
     source: Path
     videos: list[Video]
     bad_rows: list[str] = field(default_factory=list)  # why rows of a manifest gave no video
+    extractor: Record | None = None  # None if unknown
 
     @classmethod
     def read(
@@ -50,7 +52,8 @@ class Catalog:
             for video in videos
             if video.split in ("val", "test") and (name := trained_on.get(video.visual_files))
         ]
-        return cls(source, videos, bad_rows)
+        extractor = record_of(file for video in videos for file in video.visual_files)
+        return cls(source, videos, bad_rows, extractor)
 
     @property
     def title(self) -> str:
@@ -64,10 +67,13 @@ class Catalog:
     def narrow(self, split: str | None) -> Catalog:
         if split and not self.split(split):
             raise InputError(f"{self.source}: has no videos in the {split} split")
-        return Catalog(self.source, self.split(split)) if split else self
+        return self._of(self.split(split)) if split else self
 
     def without(self, videos: Container[Video]) -> Catalog:
-        return Catalog(self.source, [video for video in self.videos if video not in videos])
+        return self._of([video for video in self.videos if video not in videos])
+
+    def _of(self, videos: list[Video]) -> Catalog:
+        return Catalog(self.source, videos, extractor=self.extractor)
 
     def drop_audio(self) -> None:
         for video in self.videos:

@@ -39,6 +39,8 @@ class Video:
     intervals: tuple[Interval, ...] = ()
     classes: tuple[str, ...] = ()
     timing: Timing = Timing()
+    snippet_s: float | None = None  # if snippets were cut by time, and not by frames
+    footage: Path | None = None  # the video file itself
 
     # Known once the files' headers have been read.
     snippets: int = 0
@@ -53,10 +55,14 @@ class Video:
 
     def frame_edges(self) -> np.ndarray:
         """Snippet ``i`` holds the frames from ``edges[i]`` up to ``edges[i + 1]``."""
+        if self.snippet_s:
+            return np.ceil((self.second_edges() * self.timing.fps).round(6)).astype(np.int64)
         frames = self.frames or self.snippets * self.timing.snippet_frames
         return -(-np.arange(self.snippets + 1) * frames // self.snippets)
 
     def second_edges(self) -> np.ndarray:
+        if self.snippet_s:
+            return np.arange(self.snippets + 1) * self.snippet_s
         return self.frame_edges() / self.timing.fps
 
     def frame_labels(self, kind: str | None = None) -> np.ndarray:

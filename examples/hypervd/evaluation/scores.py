@@ -84,7 +84,7 @@ class ScoreFile:
                     f"but has {len(values)} from {min(values)} to {max(values)}"
                 )
             scores[video] = np.array([values[snippet] for snippet in range(video.snippets)])
-            if not video.frames and names[0] in self._first_end:
+            if not (video.frames or video.snippet_s) and names[0] in self._first_end:
                 self._check_timing(video, self._first_end[names[0]], problems)
         return scores
 
