@@ -158,24 +158,30 @@ def workloads(
     yield f"One video of {long:,} snippets", scoring(model, footage, [long], crops=1)
 
 
-def main() -> None:
+def parse_arguments(description: str, released: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        description=description, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("--checkpoint", type=Path, help="(default: DATA/hypervd_pretrained.pkl)")
+    parser.add_argument("--checkpoint", type=Path, help=f"(default: DATA/{released})")
     parser.add_argument("--device", type=working_device, default="cpu")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     args = parser.parse_args()
+    args.checkpoint = args.checkpoint or args.data / released
+    args.repeats = 1 if args.quick else args.repeats
+    return args
 
+
+def main() -> None:
+    args = parse_arguments(__doc__, "hypervd_pretrained.pkl")
     torch.manual_seed(0)
-    model = HyperVD.load(args.checkpoint or args.data / "hypervd_pretrained.pkl").to(args.device)
+    model = HyperVD.load(args.checkpoint).to(args.device)
     footage = Footage(args.data, args.device)
     print(f"torch {torch.__version__}, {args.device}, {torch.get_num_threads()} thread(s)")
     print("Median ms (ratio to the floor)\n")
     for index, (name, contenders) in enumerate(workloads(model, footage, args.quick)):
-        times = median_ms(contenders, 1 if args.quick else args.repeats, args.device)
+        times = median_ms(contenders, args.repeats, args.device)
         if index == 0:
             print("| Work |", " | ".join(times), "|\n|---|" + "---|" * len(times))
         cells = [f"{ms:,.0f} ({ms / times['floor']:.2f})" for ms in times.values()]

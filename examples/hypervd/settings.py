@@ -15,6 +15,7 @@ from lorentzgnn_hypervd.fields import Checked, setting
 
 _TINY = 1e-6
 
+MODEL_NAMES = {"hypervd": "HyperVD", "hlnet": "HL-Net"}
 Axes = Literal["auto", "snippets-first", "crops-first"]
 
 
@@ -72,6 +73,11 @@ class ModelSettings(Checked):
     window: int = setting(
         32, "snippets that a live graph sees, the present one included", low=1, high=512
     )
+    subtract_scene: float = setting(
+        0.0,
+        "the share of a video's mean visual features to subtract; if live, of the window's",
+        high=1,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,7 +92,7 @@ class ModelSettings(Checked):
 
 HYPERVD_ONLY = (
     *("geometry", "conv", "curvature", "learn_curvature", "branches", "similarity"),
-    *("learn_bandwidth", "convs", "gate", "epsilon", "window"),
+    *("learn_bandwidth", "convs", "gate", "epsilon"),
 )
 _HLNET_SCHEDULE = {"lr": 1e-4, "lr_drop_epoch": 10}
 
@@ -130,7 +136,7 @@ class TrainSettings(Checked):
     pool: Literal["logits", "scores"] = setting("logits", "what the loss averages")
     branch_loss: bool = setting(False, "judge each branch alone, so that none leans on the other")
     validation_share: float = setting(0.1, "of the training videos", low=0.01, high=0.9)
-    select: Literal["auto", "ap", "blend", "last"] = setting(
+    select: Literal["auto", "ap", "blend", "located", "last"] = setting(
         "auto", "what chooses the epoch; auto is ap, or blend if validation videos are few"
     )
     calibrate: bool = setting(True, "calibrate the scores on the validation videos")

@@ -1,6 +1,6 @@
 """The row softmax of any fixed score of pairs, a block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import batched, groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -33,7 +33,8 @@ class AffinityGraph(PackedOperator):
     and memory linear. Gradients reach what is multiplied, but not ``x``.
 
     Args:
-        x: ``[N, width]``, sequences packed end to end.
+        x: ``[N, width]``, sequences packed end to end. Several are joined side by side, a block
+            at a time.
         ptr: ``[sequences + 1]`` bounds. They are read, so keep them on the CPU.
         affinity: From ``[B, rows, width]`` and ``[B, columns, width]`` to a new tensor
             ``[B, rows, columns]``.
@@ -46,12 +47,17 @@ class AffinityGraph(PackedOperator):
     """
 
     def __init__(
-        self, x: Tensor, ptr: Tensor, affinity: Callable[[Tensor, Tensor], Tensor]
+        self,
+        x: Tensor | Sequence[Tensor],
+        ptr: Tensor,
+        affinity: Callable[[Tensor, Tensor], Tensor],
     ) -> None:
-        if x.dim() != 2:
-            raise ValueError(f"'x' must be packed as [rows, width], not {list(x.shape)}")
-        super().__init__(ptr, x.size(0))
-        self._x, self.affinity = x.detach(), affinity
+        self._parts = [part.detach() for part in ([x] if isinstance(x, Tensor) else x)]
+        shapes = [list(part.shape) for part in self._parts]
+        if not shapes or any(len(shape) != 2 or shape[0] != shapes[0][0] for shape in shapes):
+            raise ValueError(f"'x' must be packed as [rows, width], not {shapes}")
+        super().__init__(ptr, shapes[0][0])
+        self.affinity = affinity
         self._blocks = list(self._lay_out())
         room = _ENTRIES_KEPT
         for block in self._blocks:
@@ -60,7 +66,7 @@ class AffinityGraph(PackedOperator):
                 block.weights.extend(self._weigh(block))
 
     def _lay_out(self) -> Iterator[_Block]:
-        device = self._x.device
+        device = self._parts[0].device
         rows = _CPU_BLOCK_ROWS if device.type == "cpu" else _DEVICE_BLOCK_ROWS
         spans = sorted((end - at, at) for at, end in pairwise(self.ptr.tolist()) if end > at)
         for steps, alike in groupby(spans, lambda span: -(-span[0] // _PADDED_TO)):
@@ -73,7 +79,8 @@ class AffinityGraph(PackedOperator):
                 yield _Block(source, source.where(place < length, self.size), strips, [])
 
     def _weigh(self, block: _Block) -> Iterator[Tensor]:
-        x, padding = F.embedding(block.source, self._x), (block.target == self.size).unsqueeze(1)
+        x = torch.cat([F.embedding(block.source, part) for part in self._parts], dim=2)
+        padding = (block.target == self.size).unsqueeze(1)
         for strip in block.strips:
             with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
                 weights = self.affinity(x[:, strip], x).masked_fill_(padding, -torch.inf).softmax(2)
@@ -87,14 +94,14 @@ class AffinityGraph(PackedOperator):
         out = torch.empty_like(padded)
         for block in self._blocks:
             given = F.embedding(block.target, padded)
+            strips = zip(block.strips, block.weights or self._weigh(block), strict=True)
             total = torch.zeros_like(given)
-            for strip, weights in zip(
-                block.strips, block.weights or self._weigh(block), strict=True
-            ):
-                if transpose:
-                    total.baddbmm_(weights.to(h.dtype).mT, given[:, strip])
-                else:
-                    total[:, strip].baddbmm_(weights.to(h.dtype), given)
+            for strip, weights in strips:
+                with torch.autocast(h.device.type, enabled=False):
+                    if transpose:
+                        total += weights.to(h.dtype).mT @ given[:, strip]
+                    else:
+                        total[:, strip] = weights.to(h.dtype) @ given
             out.index_copy_(0, block.target.flatten(), total.flatten(0, 1))
         return out[:-1].clone()  # autograd forbids changing a Function's view in place
 

@@ -117,3 +117,30 @@ def test_bounds_that_do_not_fit_the_rows_are_refused(ptr):
 def test_too_wide_a_band_is_refused():
     with pytest.raises(ValueError, match="the limit is 2048"):
         TemporalGraph(torch.tensor([0, 5000]), gamma=0.3) @ torch.ones(5000, 1)
+
+
+@pytest.mark.backends("llvm", "torch")
+@pytest.mark.parametrize("window", [1, 5, 400])
+@pytest.mark.parametrize(("kind", "gamma"), [("distance", 1.0), ("cosine", 0.5)])
+def test_a_window_looks_only_back(window, kind, gamma, backend):
+    m, steps = Lorentz(0.5), torch.arange(330)
+    age = (steps[:, None] - steps).double()
+    unseen = ~TOGETHER | (age < 0) | (age >= window)
+    v = (0.1 + 0.12 * torch.randn(330, 3)).double().requires_grad_()
+    h, x = torch.randn(330, 4).double().requires_grad_(), m.from_euclidean(v)
+    cosine = torch.cosine_similarity(v[:, None], v, dim=-1)
+    g = cosine if kind == "cosine" else (-m.dist(x[:, None], x)).exp()
+    dense = torch.where(g > 0.8, g, 0).masked_fill(unseen, -math.inf).softmax(1)
+    got = SimilarityGraph(x, PTR, m, similarity=kind, window=window) @ h
+    assert_same_with_gradients(got + 0 * v.sum(), dense @ h, (v, h))
+
+    bandwidth = torch.tensor(2.0).double().requires_grad_()
+    dense = (-(age.abs() ** gamma) / bandwidth).exp().masked_fill(unseen, 0)
+    got = TemporalGraph(PTR, bandwidth=bandwidth, gamma=gamma, window=window) @ h
+    assert_same_with_gradients(got, dense @ h, (bandwidth, h))
+
+
+@pytest.mark.parametrize("window", [0, 2049])
+def test_a_window_has_limits(window):
+    with pytest.raises(ValueError, match="'window' must be from 1 to 2048"):
+        TemporalGraph(PTR, window=window)

@@ -8,10 +8,12 @@ from tests.hypervd.helpers import TINY, packed, read_scores
 SMALL = {"visual_dim": 6, "audio_dim": 3, "hidden": 8, "width": 8, "coordinates": 4, "live": True}
 MODELS = {
     "released": lambda: HyperVD(**SMALL, window=4),
-    "deep": lambda: HyperVD(**SMALL, window=3, convs=3, motion=True, root=True, gamma=2.0),
+    "deep": lambda: HyperVD(
+        **SMALL, window=3, convs=3, motion=True, root=True, gamma=2.0, subtract_scene=0.5
+    ),
     "ball": lambda: HyperVD(**SMALL, window=5, geometry="poincare", similarity="cosine"),
     "no past": lambda: HyperVD(**SMALL, window=1, motion=True),
-    "hlnet": lambda: HLNet(**SMALL, motion=True),
+    "hlnet": lambda: HLNet(**SMALL, window=2, subtract_scene=1),
 }
 
 

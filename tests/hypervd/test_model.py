@@ -9,14 +9,19 @@ from benchmarks.hypervd_dense import dense_logits, dense_loss, pad
 from lorentzgnn import use_backend
 from lorentzgnn.nn import without_spaces
 from lorentzgnn_hypervd import HyperVD, InputError, mil_loss
-from lorentzgnn_hypervd.models.inputs import changes_over_time, continues
+from lorentzgnn_hypervd.models.inputs import InputMap, changes_over_time, continues
 from lorentzgnn_hypervd.reporting.paper import TABLES
 from lorentzgnn_hypervd.settings import RECIPES, ModelSettings, pick
 from tests.hypervd.helpers import packed
 from tests.hypervd.stand_in import file_of, real_videos
 
 SMALL = {"visual_dim": 12, "audio_dim": 4, "hidden": 16, "width": 16, "coordinates": 8}
-PAPER = {variant.name: variant for table in TABLES.values() for variant in table}
+PAPER = {
+    variant.name: variant
+    for table in TABLES.values()
+    for variant in table
+    if "model" not in variant.changes
+}
 OPTIONS = [
     *{repr(variant.changes): variant.changes for variant in PAPER.values()}.values(),
     *RECIPES.values(),
@@ -241,3 +246,18 @@ def test_loss_keeps_its_gradient_where_scores_saturate_and_shows_a_nan(pool):
     mil_loss(logits, ptr, torch.zeros(1), pool=pool).backward()
     assert logits.grad.sum() == pytest.approx(1)
     assert mil_loss(torch.tensor([0, torch.nan, 0]), ptr, torch.zeros(1), pool=pool).isnan()
+
+
+@given(LENGTHS, st.sampled_from([None, 1, 4]), st.integers(1, 50))
+def test_the_scene_is_the_mean_of_the_video_or_of_the_window(lengths, window, block):
+    x, _, ptr = packed(lengths, 3, 1)
+    plain, centred = (
+        torch.cat([*InputMap(3, 0, motion=True, scene=share, window=window).blocks(x, ptr, size)])
+        for share, size in ((0, len(x)), (0.75, block))
+    )
+    means = [
+        (video[max(t + 1 - window, 0) : t + 1] if window else video).mean(dim=0)
+        for video in plain.split(lengths)
+        for t in range(len(video))
+    ]
+    torch.testing.assert_close(centred, plain - 0.75 * torch.stack(means))

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored. `format_1/generate.py` made the fixtures, from synthetic data."""
+"""What earlier releases stored. `format_*/generate.py` made the fixtures, from synthetic data."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from lorentzgnn_hypervd import HyperVD
+from lorentzgnn_hypervd.training.run import Run
 from tests.hypervd.helpers import (
     assert_same_weights,
     contents,
@@ -126,3 +127,44 @@ def test_an_ablation_keeps_its_rows_and_finishes_with_its_own_defaults(hypervd):
     assert float(again["ap_mean"]) == pytest.approx(float(before[1]["ap_mean"]))
     settings = read_json(Path("ablation/runs/audio-false/seed-0/run.json"))["settings"]
     assert (settings["cosine_period"], settings["select"]) == (60, "ap")
+
+
+@pytest.fixture
+def format_2():
+    shutil.unpack_archive(ARCHIVE.parents[1] / "format_2/stored.zip")
+    return Path("2")
+
+
+def test_format_2_predicts_as_before_and_stays_as_it_is(hypervd, resume, format_2):
+    before = contents(format_2)
+    assert hypervd("predict", "data", "--checkpoint", "2/finished", "--out", "now").code == 0
+    torch.testing.assert_close(
+        read_scores(Path("now")), read_scores(format_2 / "predicted"), rtol=1e-4, atol=0
+    )
+    for name in "start_s", "end_s":
+        then = column("2/predicted/events.csv", name)
+        assert len(then) and list(column("now/events.csv", name)) == list(then)
+    assert resume("2/finished").code == 0
+    options = "--no-adapt-to-size", "--epochs", 1, "--seeds", 0, "--tables", "streams"
+    assert hypervd("ablate", *SMALL, *options, "--out", "2/ablation").code == 0
+    assert contents(format_2) == before
+
+
+def test_an_interrupted_run_of_format_2_ends_as_it_would_have(resume, format_2):
+    run, unbroken = format_2 / "interrupted", format_2 / "finished"
+    assert resume(run).code == 0
+    assert_same_weights(run, unbroken, atol=1e-4)
+    ours, theirs = (read_rows(folder / "metrics.csv")[-1] for folder in (run, unbroken))
+    assert list(ours) == list(theirs) and ours["lr"] == theirs["lr"]
+
+
+@pytest.mark.usefixtures("format_2")
+@pytest.mark.parametrize(("run", "epochs"), [("finished-tuned", 5), ("2/finished", 4)])
+def test_earlier_formats_can_be_extended(resume, run, epochs):
+    run = Path(run)
+    before, settings = contents(run), Run(run).settings().values()
+    assert resume(run, "--epochs", epochs + 1).code == 0
+    assert contents(run / f"epochs-{epochs}") == before
+    now = Run(run).settings().values()
+    assert {name for name in now if now[name] != settings[name]} <= {"epochs", "cosine_period"}
+    assert 0 < column(run / "metrics.csv", "lr")[-1] < column(run / "metrics.csv", "lr")[-2]

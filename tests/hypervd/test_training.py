@@ -15,7 +15,7 @@ from lorentzgnn_hypervd.data.loader import Clip
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.models.checkpoint import checksum
 from lorentzgnn_hypervd.training import results, trainer
-from lorentzgnn_hypervd.training.validation import splice
+from lorentzgnn_hypervd.training.validation import inner_auc, splice
 from tests.hypervd.helpers import (
     ONE_THREAD,
     TINY,
@@ -57,7 +57,7 @@ def test_the_demo_learns_where_the_events_are(hypervd, tmp_path):
 
 def test_a_run_folder_says_how_it_was_made(run):
     record = json.loads((run / "run.json").read_text())
-    assert record["format_version"] == 2 and record["versions"]["torch"]
+    assert record["format_version"] == 3 and record["versions"]["torch"]
     assert record["settings"]["seed"] == 0 and record["settings"]["hidden"] == 16
     assert sorted(name.endswith("_A") for name in record["validation"]) == [False, True]
     history = read_rows(run / "metrics.csv")
@@ -163,9 +163,9 @@ def test_resume_after_kill(hypervd, out, tmp_path):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_epoch(train, out, monkeypatch):
-    loss = trainer.mil_loss
+    loss = HyperVD.loss
     factor = lambda: torch.nan if (out / "last.pt").exists() else 1  # noqa: E731
-    monkeypatch.setattr(trainer, "mil_loss", lambda *a, **k: loss(*a, **k) * factor())
+    monkeypatch.setattr(HyperVD, "loss", lambda *a, **k: loss(*a, **k) * factor())
     assert "not finite in epoch 2" in train().error()
     assert len(read_rows(out / "metrics.csv")) == 1
     assert_same_weights(out, out)  # both load, so both are finite
@@ -245,7 +245,7 @@ def test_bad_checkpoints_are_refused(hypervd, data, run, tmp_path):
 
     for content, cause in (
         ({**good, "weights": RunsCode(tmp_path / "ran")}, "pickled code"),
-        (signed(format_version=3), "format version is 3"),
+        (signed(format_version=4), "format version is 4"),
         (signed(weights={"bias": torch.tensor([torch.nan])}), "not finite"),
         (signed(model={**good["model"], "hidden": 5}), "the weights do not fit"),
         ({"something": torch.ones(1)}, "not a HyperVD checkpoint"),
@@ -262,3 +262,10 @@ def test_bad_checkpoints_are_refused(hypervd, data, run, tmp_path):
 def test_features_of_another_width_are_refused(hypervd, data, xd, out):
     outcome = hypervd("predict", data, "--checkpoint", xd / "hypervd_pretrained.pkl", "--out", out)
     assert "visual 12 and audio 4, but the checkpoint takes 1024 and 128" in outcome.error()
+
+
+def test_the_inner_auc_rewards_finding_the_event_and_not_the_scene():
+    scenes = [np.full(32, level) for level in (0.0, 5.0, 9.0)]
+    event = np.r_[np.zeros(10), np.ones(14), np.zeros(8)]
+    assert inner_auc(scenes) == inner_auc([np.arange(2.0)]) == 0.5
+    assert inner_auc([event] * 3) == 0.75 > inner_auc([scene + event for scene in scenes]) > 0.5

@@ -7,6 +7,7 @@ from typing import Any
 
 from lorentzgnn_hypervd.cli.inputs import (
     asked_settings,
+    check_for_model,
     training_catalog,
 )
 from lorentzgnn_hypervd.data.catalog import Catalog
@@ -17,27 +18,40 @@ from lorentzgnn_hypervd.outputs import (
     require_folder,
     require_unused,
 )
-from lorentzgnn_hypervd.settings import Settings
+from lorentzgnn_hypervd.settings import MODEL_NAMES, Settings
 from lorentzgnn_hypervd.training.run import Run
 
 _DEMO_SETTINGS = {"recipe": "tuned", "width": 64, "batch_size": 32, "lr": 2e-3}
 
 
 def train(args: Namespace) -> None:
+    from lorentzgnn_hypervd.models.checkpoint import Checkpoint
     from lorentzgnn_hypervd.runtime import start_runtime
     from lorentzgnn_hypervd.training.experiment import run_experiment, settings_for
+    from lorentzgnn_hypervd.training.fine_tuning import inherit_settings
 
     run = Run(args.out)
     with start_runtime(args.device, args.workers) as runtime:
-        settings = settings_for(run, asked_settings(args), resume=args.resume)
-        if not run.record_file.exists():
+        asked, is_new = asked_settings(args), not run.record_file.exists()
+        start = Checkpoint.read(args.init) if args.init else None
+        if start and is_new:
+            asked = inherit_settings(start, asked)
+        settings = settings_for(run, asked, resume=args.resume, may_extend=True)
+        if is_new:
             settings.require_falling_rate()
         catalog = training_catalog(args, settings)
+        if start:
+            problems = Problems()
+            options = Namespace(**vars(args) | {"axes": settings.train.axes})
+            check_for_model(catalog, start, options, problems)
+            if problems.errors:
+                problems.settle()
         result = run_experiment(
             run,
             catalog,
             settings,
             runtime,
+            start=start,
             resume=args.resume,
             test=not args.no_test,
             overwrite=args.overwrite,
@@ -71,7 +85,7 @@ def demo(args: Namespace) -> None:
     args.out = args.out or next(path for name in names if not (path := Path("runs", name)).exists())
     require_unused(args.out)
     run, data, picture = Run(args.out / "run"), args.out / "data", args.out / "scores.png"
-    settings = Settings.of(_DEMO_SETTINGS)
+    settings = Settings.of(_DEMO_SETTINGS | {"model": args.model or "hypervd"})
     with start_runtime(args.device, args.workers) as runtime:
         logger.info("generating synthetic data in %s", data)
         synthetic.generate(data)
@@ -80,7 +94,9 @@ def demo(args: Namespace) -> None:
         _print_result(run, catalog, run_experiment(run, catalog, settings, runtime))
     videos = catalog.split("test")
     scores = ScoreFile(run.scores_file).join(videos, Problems())
-    title = "HyperVD on synthetic data, trained from video labels alone"
+    title = (
+        f"{MODEL_NAMES[settings.model.model]} on synthetic data, trained from video labels alone"
+    )
     plots.save(
         plots.score_curves(scores, plots.spread(videos, violent=9, normal=3), title), picture
     )

@@ -19,12 +19,18 @@ def add_training_commands(commands: argparse._SubParsersAction) -> None:
     demo.add_argument(
         "--out", type=Path, help="a new folder (default: runs/demo, numbered if taken)"
     )
+    add_settings(demo, ModelSettings, only="model")
     add_runtime(demo)
 
     train = add_command(commands, "train", "train a model, and score the test set once")
     add_data(train)
     train.add_argument("--out", type=Path, required=True, help="the run's folder")
-    train.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    train.add_argument(
+        "--resume", action="store_true", help="go on with the run in --out; more --epochs extend it"
+    )
+    train.add_argument(
+        "--init", type=Path, metavar="RUN", help="fine-tune this run, checkpoint or released file"
+    )
     train.add_argument("--tensorboard", action="store_true", help="also log to TensorBoard")
     train.add_argument("--no-test", action="store_true", help="leave the test set unscored")
     _add_training(train)
@@ -36,7 +42,7 @@ def add_training_commands(commands: argparse._SubParsersAction) -> None:
         "--seeds", type=count, nargs="+", default=[0, 1, 2], help="(default: 0 1 2)"
     )
     ablate.add_argument(
-        "--tables", nargs="+", choices=list(TABLES), default=list(TABLES), help="(default: all)"
+        "--tables", nargs="+", choices=list(TABLES), help="(default: all that the model has)"
     )
     _add_training(ablate)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from abc import ABC, abstractmethod
+from itertools import repeat
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,12 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from lorentzgnn import Manifold
-from lorentzgnn.ops import checked_ptr
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
 from lorentzgnn_hypervd.models.fusion import FUSIONS
-from lorentzgnn_hypervd.models.inputs import InputMap, continues
+from lorentzgnn_hypervd.models.inputs import InputMap
 from lorentzgnn_hypervd.settings import ModelSettings
 
 _FUSION_BLOCK_ROWS = 2048
@@ -38,7 +38,12 @@ class Detector(nn.Module, ABC):
         """Not in ``__init__``, since stored runs depend on the order of the parameters."""
         s = self.settings
         self.visual_map = InputMap(
-            s.visual_dim, s.input_std, root=s.root, motion=s.motion, causal=s.live
+            s.visual_dim,
+            s.input_std,
+            root=s.root,
+            motion=s.motion,
+            scene=s.subtract_scene,
+            window=s.window if s.live else None,
         )
         self.audio_map = InputMap(s.audio_dim, s.input_std if s.audio_dim else 0)
         mapped = dataclasses.replace(s, visual_dim=self.visual_map.out_channels)
@@ -84,13 +89,16 @@ class Detector(nn.Module, ABC):
         checkpoint.require_model(cls.kind)
         with torch.random.fork_rng(devices=[]):
             model = cls(checkpoint.model)
+        model.take_weights(checkpoint)
+        model.calibration = checkpoint.calibration or Calibration()
+        return model.eval()
+
+    def take_weights(self, checkpoint: Checkpoint) -> None:
         try:
-            model.load_state_dict(checkpoint.weights)
+            self.load_state_dict(checkpoint.weights)
         except RuntimeError as error:
             cause = " ".join(str(error).split())
             raise InputError(f"{checkpoint.path}: the weights do not fit: {cause}") from None
-        model.calibration = checkpoint.calibration or Calibration()
-        return model.eval()
 
     def scores(self, logits: Tensor) -> Tensor:
         """What ``hypervd predict`` writes for logits ``[N]``, or ``[crops, N]``, in float64."""
@@ -106,24 +114,18 @@ class Detector(nn.Module, ABC):
         """With ``input_std``, take each stream's mean and scale from these training videos."""
         for input_map, rows in ((self.visual_map, visual), (self.audio_map, audio)):
             if input_map.std and rows is not None:
-                input_map.fit(rows, continues(ptr.to(rows.device), len(rows)))
+                input_map.fit(rows, ptr)
 
     def embed(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor:
-        """The fused streams. A row depends on its snippet and at most the two beside it."""
+        """The fused streams."""
         audio = self._check_input(visual, audio)
-        linked = continues(checked_ptr(ptr, len(visual), visual.device), len(visual))
-
-        def embed_block(start: int, stop: int) -> Tensor:
-            first = max(start - 1, 0)  # the changes over time need a row more on either side
-            mapped = self.visual_map(visual[first : stop + 1], linked[first : stop + 1])
-            sound = None if audio is None else self.audio_map(audio[start:stop], linked[start:stop])
-            return self._fuse(mapped[start - first : stop - first], sound)
-
         # With nothing to keep for a backward pass, the wide hidden layer can stay in the cache.
-        size = _FUSION_BLOCK_ROWS
-        if torch.is_grad_enabled() or visual.is_cuda or len(visual) <= size:
-            return embed_block(0, len(visual))
-        return torch.cat([embed_block(at, at + size) for at in range(0, len(visual), size)])
+        size = len(visual) if torch.is_grad_enabled() or visual.is_cuda else _FUSION_BLOCK_ROWS
+        sounds = repeat(None) if audio is None else self.audio_map.blocks(audio, ptr, size)
+        fused = list(
+            map(self._fuse, self.visual_map.blocks(visual, ptr, size), sounds, strict=False)
+        )
+        return fused[0] if len(fused) == 1 else torch.cat(fused)
 
     def _fuse(self, visual: Tensor, audio: Tensor | None) -> Tensor:
         return self.fusion(visual, audio)

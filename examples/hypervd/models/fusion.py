@@ -24,7 +24,7 @@ class Perceptron(nn.Module):
         return x
 
 
-def join_streams(visual: Tensor, audio: Tensor | None) -> Tensor:
+def _join(visual: Tensor, audio: Tensor | None) -> Tensor:
     return visual if audio is None else torch.cat([visual, audio], dim=-1)
 
 
@@ -37,7 +37,7 @@ class DetourFusion(nn.Module):
         self.out_channels = s.width // 2 + s.audio_dim
 
     def forward(self, visual: Tensor, audio: Tensor | None) -> Tensor:
-        return join_streams(self.visual(visual), audio)
+        return _join(self.visual(visual), audio)
 
 
 class ConcatFusion(nn.Module):
@@ -49,7 +49,7 @@ class ConcatFusion(nn.Module):
         self.out_channels = s.width
 
     def forward(self, visual: Tensor, audio: Tensor | None) -> Tensor:
-        return self.joint(join_streams(visual, audio))
+        return self.joint(_join(visual, audio))
 
 
 class AdditiveFusion(nn.Module):
@@ -89,7 +89,7 @@ class BilinearFusion(nn.Module):
         self.out_channels = s.width
 
     def forward(self, visual: Tensor, audio: Tensor) -> Tensor:
-        return join_streams(self.visual(visual), self.audio(audio))
+        return _join(self.visual(visual), self.audio(audio))
 
 
 Fusion = DetourFusion | ConcatFusion | AdditiveFusion | GatedFusion | BilinearFusion

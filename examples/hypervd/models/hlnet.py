@@ -11,12 +11,12 @@ from lorentzgnn import Euclidean
 from lorentzgnn.graphs import AffinityGraph, PackedOperator, TemporalGraph
 from lorentzgnn.nn import FastDropout, FastLinear
 from lorentzgnn_hypervd.models.detector import Detector
-from lorentzgnn_hypervd.models.fusion import join_streams
 from lorentzgnn_hypervd.models.loss import imitation_loss, mean_mil_loss
 from lorentzgnn_hypervd.models.packed_conv import PackedConv
 from lorentzgnn_hypervd.settings import ModelSettings, hlnet_architecture
 
 _BRANCHES, _TAPS = 3, 5
+_LEAST_NORM = 1e-12
 _IMITATION_WEIGHT = 5
 _ONLINE_RATE_SHARE = 0.5
 
@@ -125,9 +125,9 @@ class HLNet(Detector):
     ) -> tuple[list[Tensor], Tensor]:
         s, x = self.settings, self.embed(visual, audio, ptr)
         online = self.classify(x, ptr)
-        raw = join_streams(visual, audio if s.audio_dim else None)
+        raw = [visual, audio] if s.audio_dim and audio is not None else [visual]
         graphs: list[PackedOperator] = [
-            AffinityGraph(F.normalize(raw.detach()), ptr, self._feature_affinity),
+            AffinityGraph(raw, ptr, self._feature_affinity),
             TemporalGraph(ptr, bandwidth=s.bandwidth, gamma=s.gamma),
             AffinityGraph(online.sigmoid().unsqueeze(1), ptr, _score_affinity),
         ]
@@ -140,7 +140,12 @@ class HLNet(Detector):
         return outputs, online
 
     def _feature_affinity(self, rows: Tensor, columns: Tensor) -> Tensor:
-        return F.threshold_(rows @ columns.mT, self.settings.threshold, 0)
+        row_norms, column_norms = (
+            torch.linalg.vector_norm(x, dim=2, keepdim=True).clamp_min(_LEAST_NORM)
+            for x in (rows, columns)
+        )
+        cosine = (rows @ columns.mT).div_(row_norms).div_(column_norms.mT)
+        return F.threshold_(cosine, self.settings.threshold, 0)
 
     def _branch_logits(self, outputs: list[Tensor]) -> Tensor:
         """``[branches, N]``, whose mean is the classifier's output."""

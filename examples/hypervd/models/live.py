@@ -25,7 +25,7 @@ class LiveScorer:
 
     def reset(self) -> None:
         """Forget the past, as at the start of a video."""
-        # Both are [crops, snippets, width]: the last input, and the embedded rows within reach.
+        # Both are [crops, snippets, width]: the inputs and the embedded rows that are within reach.
         self._past: tuple[Tensor, Tensor] | None = None
 
     @torch.no_grad()
@@ -35,12 +35,12 @@ class LiveScorer:
         A snippet that is refused leaves the past as it was.
         """
         model, s = self.model, self.model.settings
-        rows = newest = self._checked("visual", visual, s.visual_dim).unsqueeze(1)
-        crops = len(newest)
+        rows = self._checked("visual", visual, s.visual_dim).unsqueeze(1)
+        crops = len(rows)
         if self._past is not None:
             if len(self._past[0]) != crops:
                 raise InputError(f"visual has {crops} crops, after {len(self._past[0])} so far")
-            rows = torch.cat([self._past[0], newest], dim=1) if s.motion else newest
+            rows = torch.cat([self._past[0], rows], dim=1)[:, -1 - model.visual_map.reach :]
         sound = None
         if s.audio_dim:
             sound = self._checked("audio", audio, s.audio_dim)
@@ -54,7 +54,7 @@ class LiveScorer:
         logits = model.classify(recent.flatten(0, 1), _bounds(recent)).view(crops, -1)[:, -1:]
         if not logits.isfinite().all():
             raise FloatingPointError("the model's output for this snippet is not finite")
-        self._past = newest, recent
+        self._past = rows, recent
         return model.scores(logits).item()
 
     def _checked(self, name: str, values: Tensor | np.ndarray | None, width: int) -> Tensor:

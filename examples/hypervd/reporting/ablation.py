@@ -21,6 +21,8 @@ from lorentzgnn_hypervd.errors import InputError, Problems, logger
 from lorentzgnn_hypervd.evaluation.metrics import METRIC_NAMES
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile
 from lorentzgnn_hypervd.evaluation.scoring import score_videos
+from lorentzgnn_hypervd.models.checkpoint import Checkpoint
+from lorentzgnn_hypervd.models.load import load_model
 from lorentzgnn_hypervd.models.model import HyperVD
 from lorentzgnn_hypervd.outputs import require_absent, sole_writer, write_together
 from lorentzgnn_hypervd.reporting import paper, plots
@@ -28,7 +30,7 @@ from lorentzgnn_hypervd.reporting.ablation_tables import caption, markdown
 from lorentzgnn_hypervd.reporting.embeddings import SnippetSample
 from lorentzgnn_hypervd.reporting.paper import Variant
 from lorentzgnn_hypervd.runtime import Runtime
-from lorentzgnn_hypervd.settings import Settings, format_1_defaults
+from lorentzgnn_hypervd.settings import HYPERVD_ONLY, Settings, for_hlnet, format_1_defaults
 from lorentzgnn_hypervd.training.experiment import run_experiment, settings_for
 from lorentzgnn_hypervd.training.run import Run
 from lorentzgnn_hypervd.training.trainer import before_training
@@ -65,11 +67,13 @@ class Ablation:
     ) -> None:
         self.out, self.catalog, self.base, self.runtime = out, catalog, base, runtime
         self.overwrite = overwrite
+        self.model = Settings.of(base).model.model
+        self.tables = paper.HLNET_TABLES if self.model == "hlnet" else paper.TABLES
 
-    def run(self, tables: Sequence[str], seeds: Sequence[int]) -> str:
+    def run(self, tables: Sequence[str] | None, seeds: Sequence[int]) -> str:
         """Finish these tables, write them with the folder's earlier ones, and return the text."""
-        tables = self._possible(tables)
-        variants = [variant for table in tables for variant in paper.TABLES[table]]
+        tables = self._possible(tables or list(self.tables))
+        variants = [variant for table in tables for variant in self.tables[table]]
         self._require_true_names(variants)
         planned = {
             self._run_of(variant, seed): self._settings_of(variant, seed)
@@ -105,6 +109,10 @@ class Ablation:
             return self._write(shown) if self.runtime.is_main else ""
 
     def _possible(self, tables: Sequence[str]) -> list[str]:
+        if unknown := [table for table in tables if table not in self.tables]:
+            raise InputError(
+                f"--model {self.model} has the tables {' and '.join(self.tables)}, not {unknown[0]}"
+            )
         impossible = set() if self.catalog.widths()[1] else set(paper.TABLES_THAT_NEED_AUDIO)
         possible = [table for table in dict.fromkeys(tables) if table not in impossible]
         skipped = " and ".join(table for table in tables if table in impossible)
@@ -116,20 +124,21 @@ class Ablation:
 
     def _require_true_names(self, variants: Sequence[Variant]) -> None:
         """A row named "Detour" must not turn out to have run another fusion."""
-        base, released = Settings.of(self.base).values(), Settings.of({}).values()
+        base, released = (Settings.of(s).values() for s in (self.base, {"model": self.model}))
         for name in (name for variant in variants for name in variant.changes):
             if base[name] != released[name]:
                 raise InputError(f"the tables vary {name}, so it cannot be set; narrow --tables")
 
     def _settings_of(self, variant: Variant, seed: int) -> Settings:
-        return Settings.of({**self.base, **variant.changes, "seed": seed})
+        base = for_hlnet(self.base) if "model" in variant.changes else self.base
+        return Settings.of({**base, **variant.changes, "seed": seed})
 
     def _run_of(self, variant: Variant, seed: int) -> Run:
         name = "_".join(f"{key}-{value}".lower() for key, value in variant.changes.items())
         return Run(self.out / "runs" / (name or "base") / f"seed-{seed}")
 
     def _runs_of(self, table: str, seeds: Sequence[int]) -> list[Run]:
-        return [self._run_of(variant, seed) for seed in seeds for variant in paper.TABLES[table]]
+        return [self._run_of(variant, seed) for seed in seeds for variant in self.tables[table]]
 
     def _complete_tables(
         self, seeds: Sequence[int], planned: Mapping[Run, Settings]
@@ -139,7 +148,7 @@ class Ablation:
         def is_complete(table: str, seed: int) -> bool:
             return all(r in planned or r.result_file.exists() for r in self._runs_of(table, [seed]))
 
-        found = {t: [seed for seed in seeds if is_complete(t, seed)] for t in paper.TABLES}
+        found = {t: [seed for seed in seeds if is_complete(t, seed)] for t in self.tables}
         return {table: seeds for table, seeds in found.items() if seeds}
 
     def _require_no_loss(self, shown: Mapping[str, list[int]], *, foreign: bool) -> None:
@@ -154,7 +163,7 @@ class Ablation:
                 raise InputError(f"{error}; pass --overwrite to replace the file") from None
 
     def _write(self, shown: Mapping[str, list[int]]) -> str:
-        rows = [self._summarise(t, v, seeds) for t, seeds in shown.items() for v in paper.TABLES[t]]
+        rows = [self._summarise(t, v, seeds) for t, seeds in shown.items() for v in self.tables[t]]
         captions = {
             t: caption(seeds, self._shared_settings(t, seeds)) for t, seeds in shown.items()
         }
@@ -168,10 +177,15 @@ class Ablation:
         return text
 
     def _shared_settings(self, table: str, seeds: Sequence[int]) -> dict[str, Any]:
-        varied = {"seed", *(name for variant in paper.TABLES[table] for name in variant.changes)}
-        first, *others = self._runs_of(table, seeds)
-        shared = {k: v for k, v in first.settings().values().items() if k not in varied}
-        for run in others:
+        """What the rows have in common. They may differ only as their variants imply."""
+        rows = [(variant, seed) for variant in self.tables[table] for seed in seeds]
+        stored = [self._run_of(*row).settings().values() for row in rows]
+        named = {"recipe": stored[0]["recipe"], "model": self.model}
+        usual = [Settings.of(named | v.changes | {"seed": seed}).values() for v, seed in rows]
+        varied = {name for values in usual for name in values if values[name] != usual[0][name]}
+        varied |= {"seed", *(HYPERVD_ONLY if "model" in varied else ())}
+        shared = {name: value for name, value in stored[0].items() if name not in varied}
+        for run in self._runs_of(table, seeds):
             settings_for(run, shared, resume=True)
         return shared
 
@@ -189,7 +203,7 @@ class Ablation:
     def _cost(self, run: Run) -> dict[str, Any]:
         path = run.cost_file
         if not path.exists():
-            model, videos = HyperVD.load(run.folder), self.catalog.split("test")
+            model, videos = load_model(Checkpoint.read(run.folder)), self.catalog.split("test")
             # Timed in one process, however many trained it.
             alone = Runtime(
                 self.runtime.device, run.settings().train.precision, self.runtime.workers

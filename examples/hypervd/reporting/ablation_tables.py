@@ -26,7 +26,9 @@ def markdown(data: str, rows: Sequence[dict[str, Any]], captions: Mapping[str, s
 
 def caption(seeds: Sequence[int], shared: Mapping[str, Any]) -> str:
     """Tables may come from different commands, so each says how it was run."""
-    usual = Settings.of({"recipe": shared["recipe"]}).values()
+    model = shared.get("model", "hypervd")
+    usual = Settings.of({"recipe": shared["recipe"], "model": model}).values()
+    usual["model"] = "hypervd"
     following = Settings.of({name: shared[name] for name in ("recipe", "epochs")})
     usual["cosine_period"] = following.train.cosine_period
     changes = "".join(f", {name} {value}" for name, value in shared.items() if value != usual[name])

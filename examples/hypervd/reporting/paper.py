@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 class Variant(NamedTuple):
     name: str
     changes: dict[str, Any]
-    ap: float  # their trapezoid PR area, in percent
+    ap: float | None  # their trapezoid PR area, in percent
     million_parameters: float | None = None  # only counts that follow from the stated widths
     gflops: float | None = None
     seconds: float | None = None  # to score the test set on an RTX 3090
@@ -25,6 +25,7 @@ EUCLIDEAN = Variant(
 )
 POINCARE = Variant("Poincaré HGCN, distance", {"geometry": "poincare"}, 82.88, seconds=3.40)
 LORENTZ = _released("Lorentz, distance")
+_HLNET_AP, _HLNET_DETOUR_AP = 78.64, 79.86
 
 TABLES = {
     "streams": [
@@ -65,6 +66,23 @@ TABLES = {
         Variant("16", {"coordinates": 16}, 82.70, 0.599),
         _released("32"),
         Variant("64", {"coordinates": 64}, 84.43),
+    ],
+    "models": [
+        Variant("HL-Net", {"model": "hlnet"}, _HLNET_AP),
+        Variant("HL-Net, detour fusion", {"model": "hlnet", "fusion": "detour"}, _HLNET_DETOUR_AP),
+        _released("HyperVD"),
+    ],
+}
+# With ``--model hlnet``, whose own fusion is concat.
+HLNET_TABLES = {
+    "streams": [
+        Variant("Audio and visual", {}, _HLNET_AP),
+        Variant("Visual only", {"audio": False}, None),
+    ],
+    "fusion": [
+        Variant("Concat", {}, _HLNET_AP),
+        Variant("Detour", {"fusion": "detour"}, _HLNET_DETOUR_AP),
+        *(Variant(f.title(), {"fusion": f}, None) for f in ("additive", "gated", "bilinear")),
     ],
 }
 TABLES_THAT_NEED_AUDIO = ("streams", "fusion")

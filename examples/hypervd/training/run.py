@@ -68,10 +68,6 @@ class Run:
             raise InputError(f"{self.record_file}: is damaged: it lacks its settings or its data")
         return record
 
-    def earlier_ends(self) -> list[int]:
-        """The epochs at which the run had finished, before it was extended."""
-        return self.record().get("extended_from", [])
-
     def settings(self) -> Settings:
         self.record()
         return Settings.of(read_settings(self.record_file))

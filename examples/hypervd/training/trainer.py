@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from statistics import mode
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -30,6 +30,7 @@ from lorentzgnn_hypervd.models.detector import Detector
 from lorentzgnn_hypervd.models.load import MODELS
 from lorentzgnn_hypervd.runtime import Runtime
 from lorentzgnn_hypervd.settings import ModelSettings, Settings, TrainSettings
+from lorentzgnn_hypervd.training.fine_tuning import read_start
 from lorentzgnn_hypervd.training.run import History, Run
 from lorentzgnn_hypervd.training.validation import choose_epoch, validate
 
@@ -89,9 +90,10 @@ class Trainer:
         train_videos: list[Video],
         held_videos: list[Video],
         runtime: Runtime,
-        extractor: dict[str, Any] | None = None,
     ) -> None:
-        self.extractor, self.earlier_ends = extractor, run.earlier_ends()
+        record = runtime.gather(run.record() if runtime.is_main else {})[0]
+        self.extractor, self.earlier_ends = record.get("extractor"), record.get("extended_from", [])
+        self.normal_digests = [video.crops[0].digest for video in train_videos if video.label == 0]
         self.run, self.settings, self.runtime = run, settings, runtime
         self.videos, self.held_videos = train_videos, held_videos
         self.samples = whole_crops(train_videos, settings.train.max_snippets)
@@ -108,6 +110,8 @@ class Trainer:
         self._require_same_everywhere(begun)
         if begun:
             self._restore()
+        elif "init" in record:
+            self._inherit(read_start(record["init"]))
         elif settings.model.input_std:
             self._fit_inputs()
         self.replica: nn.Module = _Objective(self.model, settings.train)
@@ -132,6 +136,8 @@ class Trainer:
                 row = {"epoch": epoch, **self._train_epoch(epoch, bar)}
                 held = crop_logits(self.model, self.held_videos, self.runtime)
                 row |= validate(self.model, held, self.settings.train.seed, self.runtime)
+                if self.history:  # a run of an earlier format goes on with its own measures
+                    row = {name: row[name] for name in self.history[0]}
                 self.history.append(row)
                 last = self._snapshot(held)
                 if self.best() is row:
@@ -150,6 +156,11 @@ class Trainer:
         if self.earlier_ends:  # the epochs that could be chosen then still can
             settings = dataclasses.replace(settings, epochs=self.earlier_ends[0])
         return choose_epoch(self.history, settings, self.held_videos)
+
+    def _inherit(self, checkpoint: Checkpoint) -> None:
+        """Take its weights, and with them the videos that they have learnt from."""
+        self.model.take_weights(checkpoint)
+        self.normal_digests = [*dict.fromkeys([*checkpoint.normal_digests, *self.normal_digests])]
 
     def _fit_inputs(self) -> None:
         """From the middle of each video: few rows, but adjacent ones."""
@@ -261,7 +272,7 @@ class Trainer:
             calibration=calibration,
             scales=self.scales,
             crops=mode(len(video.crops) for video in self.videos),
-            normal_digests=tuple(v.crops[0].digest for v in self.videos if v.label == 0),
+            normal_digests=tuple(self.normal_digests),
             extractor=self.extractor,
         )
 
@@ -298,7 +309,7 @@ class Trainer:
             self.chosen = self._upgrade(self.chosen)
             if last:
                 self._save(self._upgrade(last))
-        self.model.load_state_dict((last or self.chosen).weights)
+        self._inherit(last or self.chosen)
         if self.runtime.is_main:  # the copies may be damaged, or the run died before it wrote them
             if not self.chosen.is_on_disk():
                 self.chosen.write()

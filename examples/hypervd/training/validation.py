@@ -20,6 +20,7 @@ from lorentzgnn_hypervd.settings import TrainSettings
 from lorentzgnn_hypervd.training.run import History
 
 _SPLICED_SHARE = 0.25
+_END_SHARE = 1 / 16
 _LEAST_SPLICES = 128
 _JUDGED_Q = 16  # fixed, so that runs which train with another q stay comparable
 _ENOUGH_VIDEOS = 20  # of each label, for their AP to tell epochs apart
@@ -70,6 +71,20 @@ def _auc_within(sample: Sample, logits: np.ndarray) -> float:
     return float((below + not_above).mean()) / (2 * len(host))
 
 
+def inner_auc(violent: Sequence[np.ndarray]) -> float:
+    """How often a snippet within a violent video outranks one at the very start or end of any.
+
+    Untrimmed footage starts before its event and ends after it. So its ends are normal snippets
+    of the same scenes, and knowing the scene is worth nothing here.
+    """
+    inner = []
+    for logits in violent:
+        steps, end = np.arange(len(logits)), math.ceil(_END_SHARE * len(logits))
+        inner.append((steps >= end) & (steps < len(logits) - end))
+    labels = np.concatenate(inner)
+    return float(roc_auc_score(labels, np.concatenate(violent))) if labels.any() else 0.5
+
+
 def validate(
     model: Detector, held: Mapping[Video, np.ndarray], seed: int, runtime: Runtime
 ) -> dict[str, float]:
@@ -78,7 +93,8 @@ def validate(
     ``val_ap`` and ``val_auc`` rank whole videos. ``val_snippet_auc`` ranks snippets by their
     video's label. A model can top all three without telling where the events are, so
     ``val_spliced_auc`` ranks the snippets within each spliced video by where they came from.
-    ``val_blend`` is the mean of the three AUCs.
+    ``val_blend`` is the mean of the three AUCs. The scene alone can still give the splices
+    away, but not ``val_inner_auc``; ``val_located`` is the mean of that and ``val_auc``.
     """
     videos, logits = list(held), [z.mean(axis=0) for z in held.values()]
     lengths, labels = [len(z) for z in logits], np.array([video.label for video in videos], float)
@@ -94,11 +110,14 @@ def validate(
         "val_snippet_auc": roc_auc_score(np.repeat(labels, lengths), packed),
         "val_spliced_auc": np.mean(list(within)),
     }
+    inner = inner_auc([z for z, label in zip(logits, labels, strict=True) if label])
     measures = {
         "val_loss": F.binary_cross_entropy_with_logits(pooled, torch.from_numpy(labels)),
         "val_ap": average_precision_score(labels, pooled),
         **aucs,
         "val_blend": sum(aucs.values()) / len(aucs),
+        "val_inner_auc": inner,
+        "val_located": (aucs["val_auc"] + inner) / 2,
     }
     return {name: float(value) for name, value in measures.items()}
 
