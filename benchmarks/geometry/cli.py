@@ -8,20 +8,22 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm import tqdm
 
+from lorentzgnn.cli.reading import add_reading, reading_options
+from lorentzgnn.compare.cells import Cell
+from lorentzgnn.compare.embedding import sample_hops
+from lorentzgnn.compare.plots import plot_embeddings, plot_scores
+from lorentzgnn.compare.space import search_version
+from lorentzgnn.compare.store import Result, add_result, read_results
+from lorentzgnn.compare.tables import cell_tables, format_score, winners_table
+from lorentzgnn.compare.tuning import SPARSE_WARNINGS, Budget, measure, one_thread, run_cells
 from lorentzgnn.datasets import read_edge_list
 from lorentzgnn.metrics import delta_hyperbolicity
 
-from .cells import EMBEDDINGS, Cell, full_plan, quick_plan
-from .embedding import sample_hops
-from .plots import plot_embeddings, plot_scores
-from .space import search_version
-from .store import Result, add_result, read_results
-from .tables import cell_tables, format_score, update_page, winners_table
-from .tasks import load_problems
-from .tuning import Budget, measure, run_cell
+from .graphs import load_problems
+from .page import update_page
+from .plan import EMBEDDINGS, full_plan, quick_plan
 
 PUBLISHED = Path(__file__).parent / "published"
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
@@ -52,23 +54,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     edges = parser.add_argument_group("for an edge list")
     edges.add_argument("--widths", nargs="+", type=int, default=[2, 5, 16], metavar="WIDTH")
-    edges.add_argument("--delimiter", help="between the columns (default: worked out)")
-    edges.add_argument("--columns", nargs=2, help="of the two ends, by name or by place from 0")
-    for flag, question in (
-        ("--header", "the first row names the columns"),
-        ("--bipartite", "sources and targets are different things, even if their names agree"),
-        ("--comments", "lines that start with # or %% are comments"),
-    ):
-        help = f"whether {question} (default: worked out)"
-        edges.add_argument(flag, action=argparse.BooleanOptionalAction, help=help)
+    add_reading(parser)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
-    torch.set_num_threads(1)  # so that CPU time measures work, and not threads that wait
-    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+    warnings.filterwarnings("ignore", SPARSE_WARNINGS)
     try:
         if args.docs:
             update_page(PAGE, _stored(args.out or PUBLISHED))
@@ -123,10 +116,10 @@ def _run(
                 f"equal terms; run --only '{cell.task}/*' with another --out"
             )
     out.mkdir(parents=True, exist_ok=True)
-    for cell in tqdm(to_do, unit="cell", disable=None):
-        done[cell] = run_cell(cell, problems(cell), budget)._replace(checksum=checksum)
-        add_result(out, done[cell])
-        tqdm.write(f"{str(cell)!r}: {format_score(done[cell])}")
+    for result in run_cells(to_do, problems, budget):
+        done[result.cell] = result._replace(checksum=checksum)
+        add_result(out, done[result.cell])
+        tqdm.write(f"{str(result.cell)!r}: {format_score(result)}")
     results = [done[cell] for cell in cells]
     plot_scores(results, out / "scores.png")
     if drawn := [result for result in results if result.cell.task == "distortion"]:
@@ -153,10 +146,8 @@ def _compare(args: argparse.Namespace) -> None:
 def _fit_edge_list(args: argparse.Namespace) -> None:
     if not all(1 <= width <= MAX_WIDTH for width in args.widths):
         raise ValueError(f"--widths must be from 1 to {MAX_WIDTH}")
-    options = {key: getattr(args, key) for key in ("delimiter", "header", "bipartite", "comments")}
-    columns = args.columns and [int(c) if c.isdecimal() else c for c in args.columns]
     # With no features to line up with, a number that no edge uses is no node.
-    graph = read_edge_list(args.edges, columns=columns, numbering="compact", **options)
+    graph = read_edge_list(args.edges, **{"numbering": "compact"} | reading_options(args))
     if graph.num_edges == 0:
         raise ValueError(f"{args.edges}: every edge joins a node to itself")
     delta = delta_hyperbolicity(graph.edge_index, graph.num_nodes)
@@ -181,7 +172,8 @@ def _repeat(name: str, folder: Path, data: Path) -> None:
     if stored.checksum:
         raise ValueError(f"{name} is of an edge list; pass that file again, with a new --out")
     problems = load_problems(stored.cell.task, stored.cell.dataset, data)
-    again = measure(stored.cell, problems, stored.settings, Budget(**stored.budget))
+    with one_thread():
+        again = measure(stored.cell, problems, stored.settings, Budget(**stored.budget))
     print(f"settings: {stored.settings}")
     for label, result in (("stored", stored), ("repeated", again)):
         print(f"{label}: {format_score(result)} {result.scores}")

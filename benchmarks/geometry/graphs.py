@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import Data, Dataset
 from torch_geometric.datasets import Planetoid, TUDataset, WebKB
 from torch_geometric.utils import remove_self_loops, to_undirected
 
 from lorentzgnn import datasets
+from lorentzgnn.compare.classification import graph_problem, node_problem
+from lorentzgnn.compare.embedding import sample_hops
+from lorentzgnn.compare.links import LinkProblem
+from lorentzgnn.compare.splits import FOLDS
 
 GENERATED: dict[str, Callable[[], Data]] = {
     "synthetic-tree": lambda: datasets.balanced_tree(3, 4),
@@ -23,11 +28,11 @@ EDGE_LISTS = {
     "balanced-tree": "edge_lists/smalltree.edges",
     "phylogeny": "edge_lists/phylo_tree.edges",
     "diseasome": "edge_lists/bio-diseasome.edges",
+    "wordnet": "edge_lists/wordnet.edges",
     "mammals": "wordnet_mammals/mammal_closure.csv",
 }
+_FACEBOOK_KEYS = ("edges", "feature_index", "label")
 WEB_PAGES = ("cornell", "texas")
-BAGS_OF_WORDS = ("cora", *WEB_PAGES)
-_MAX_DEGREE = 5
 
 
 @cache
@@ -43,10 +48,24 @@ def load_graph(name: str, folder: Path) -> Data:
         graph.edge_index = to_undirected(remove_self_loops(graph.edge_index)[0])
     elif name == "cora":
         graph = Planetoid(str(folder), "Cora")[0]
+    elif name == "facebook":
+        graph = _facebook(folder / "facebook_page_page.npz")
     else:
         graph = {"disease": datasets.Disease, "airport": datasets.Airport}[name](folder)[0]
-    graph.name = name
+    if name in ("cora", *WEB_PAGES):
+        graph.x = graph.x.to_sparse_csr()
+    if name == "airport":  # the papers add degrees; and every model is still learning at 200 steps
+        graph.with_degrees, graph.node_steps = True, 1500
     return graph
+
+
+def _facebook(path: Path) -> Data:
+    with np.load(path) as arrays:
+        edges, words, y = (torch.from_numpy(arrays[key]).long() for key in _FACEBOOK_KEYS)
+    words = (words if len(words) == 2 else words.T).unique(dim=1)
+    x = torch.sparse_coo_tensor(words, torch.ones(words.size(1)), check_invariants=True)
+    edge_index = to_undirected(remove_self_loops(edges.T)[0])
+    return Data(x.to_sparse_csr(), edge_index, y=y, num_nodes=len(y))
 
 
 @cache
@@ -55,16 +74,14 @@ def load_collection(name: str, folder: Path) -> Dataset:
     return TUDataset(str(folder), name.upper())
 
 
-def node_features(graph: Data, edge_index: Tensor) -> Tensor:
-    """The input of every model when only ``edge_index`` is known.
-
-    Bags of words are sparse and other features are standardised. Airport gains a one-hot degree,
-    as in the papers that use it.
-    """
-    if graph.name in BAGS_OF_WORDS:
-        return graph.x.to_sparse_csr()
-    x = (graph.x - graph.x.mean(0)) / graph.x.std(0)
-    if graph.name != "airport":
-        return x
-    degrees = edge_index[0].bincount(minlength=len(x)).clamp(max=_MAX_DEGREE)
-    return torch.cat([x, torch.eye(_MAX_DEGREE + 1)[degrees]], dim=1)
+@cache
+def load_problems(task: str, dataset: str, folder: Path) -> list[Any]:
+    """What the task's learner takes, for each split. Every model gets these same objects."""
+    if task == "graph":
+        return [graph_problem(load_collection(dataset, folder), fold) for fold in range(FOLDS)]
+    graph = load_graph(dataset, folder)
+    if task == "node":
+        return [node_problem(graph, index) for index in range(FOLDS if dataset in WEB_PAGES else 1)]
+    if task == "link":
+        return [LinkProblem(graph)]
+    return [sample_hops(graph)[1] if task == "distortion" else graph]

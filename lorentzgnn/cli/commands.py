@@ -33,3 +33,17 @@ def neighbors(args: Namespace) -> None:
 
     for name, distance in load(args.folder).neighbors(args.name, args.k):
         print(f"{distance:9.4f}  {printable(name)}")
+
+
+def compare(args: Namespace) -> None:
+    from lorentzgnn.compare.job import REPORT, run
+
+    names = ("features", "labels", "tasks", "width", "trials", "seeds", "length", "jobs")
+    options = {name: vars(args)[name] for name in names if vars(args)[name] is not None}
+    content = run(args.edges, args.out, progress=True, **options, **reading_options(args))
+    graph, verdict = content["graph"], content["verdict"]
+    print(f"{graph['nodes']:,} nodes, {graph['edges']:,} edges, Gromov {graph['delta']['text']}")
+    print(*(contest["text"] for contest in verdict["contests"]), sep="\n")
+    for task, cause in content["skipped"].items():
+        print(f"The task {task!r} was not run: {cause}.")
+    print(f"\n{verdict['summary']}\nOpen {args.out / REPORT}")

@@ -80,12 +80,11 @@ def build_parser() -> argparse.ArgumentParser:
             metavar="FILE",
             help="a table with the nodes' names in its first column, or a .npy file in node order",
         )
-    compare.add_argument("--width", type=int, default=16, help="an even number (default: 16)")
-    compare.add_argument("--trials", type=int, default=3, help="to tune each model (default: 3)")
-    compare.add_argument("--seeds", type=int, default=3, help="to score each model (default: 3)")
-    compare.add_argument(
-        "--length", type=float, default=0.4, help="of training; 1 is the benchmark's (default: 0.4)"
-    )
+    compare.add_argument("--width", type=int, help="an even number (default: 16)")
+    compare.add_argument("--trials", type=int, help="to tune each model (default: 4)")
+    compare.add_argument("--seeds", type=int, help="to score each model (default: 5)")
+    compare.add_argument("--length", type=float, help="of training (default: 0.4; benchmark: 1)")
+    compare.add_argument("--jobs", type=int, help="models trained at once (default: one a core)")
     compare.add_argument(
         "--tasks",
         nargs="+",

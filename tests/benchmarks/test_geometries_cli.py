@@ -3,12 +3,13 @@ import shutil
 
 import pytest
 
-from benchmarks.geometry import cli, tuning
-from benchmarks.geometry.cells import full_plan
-from benchmarks.geometry.space import search_version
-from benchmarks.geometry.store import read_results
-from benchmarks.geometry.tables import update_page
-from benchmarks.geometry.tuning import Budget
+from benchmarks.geometry import cli
+from benchmarks.geometry.page import update_page
+from benchmarks.geometry.plan import full_plan
+from lorentzgnn.compare import tuning
+from lorentzgnn.compare.space import search_version
+from lorentzgnn.compare.store import read_results
+from lorentzgnn.compare.tuning import Budget
 
 TREE, GRID = "distortion/synthetic-tree/*", "distortion/synthetic-grid/*"
 
@@ -16,7 +17,6 @@ TREE, GRID = "distortion/synthetic-tree/*", "distortion/synthetic-grid/*"
 @pytest.fixture
 def run(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(cli, "QUICK", Budget(trials=2, seeds=2, length=0.1))
-    monkeypatch.setattr(cli.torch, "set_num_threads", lambda count: None)
     monkeypatch.chdir(tmp_path)
 
     def run_and_read(*arguments):
@@ -38,7 +38,7 @@ def refusal(run, capsys):
 
 def winners(output):
     rows = output.split("### Winners")[1].splitlines()
-    return [row.split("|")[-2].strip() for row in rows if row.startswith("| Embedding")]
+    return [row.split("|")[-3].strip() for row in rows if row.startswith("| Embedding")]
 
 
 def test_a_run_resumes_and_each_geometry_wins_its_own_graph(run, tmp_path):
@@ -105,7 +105,7 @@ def test_bad_arguments_get_one_clear_line(refusal, arguments, cause):
 def test_foreign_results_are_left_alone(refusal, tmp_path, content):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/results.json").write_text(content)
-    assert "results.json: not this benchmark's results" in refusal()
+    assert "results.json: not the results of a comparison" in refusal()
     assert (tmp_path / "out/results.json").read_text() == content
 
 

@@ -8,21 +8,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.geometry.cells import Cell, full_plan
-from benchmarks.geometry.classification import NodeLearner
-from benchmarks.geometry.comparison import duels, half_interval
-from benchmarks.geometry.graphs import load_graph
-from benchmarks.geometry.layouts import first_layout
-from benchmarks.geometry.links import LinkLearner, LinkProblem
-from benchmarks.geometry.networks import Network
-from benchmarks.geometry.space import first_trials
-from benchmarks.geometry.splits import fold_split, link_split, node_split, random_split
-from benchmarks.geometry.store import Result
-from benchmarks.geometry.tables import winners_table
-from benchmarks.geometry.tasks import load_problems
-from benchmarks.geometry.training import Learner, fit
-from benchmarks.geometry.tuning import Budget, run_cell, tune
+from benchmarks.geometry.graphs import load_graph, load_problems
+from benchmarks.geometry.plan import full_plan
 from lorentzgnn import Lorentz
+from lorentzgnn.compare.cells import Cell
+from lorentzgnn.compare.classification import NodeLearner
+from lorentzgnn.compare.comparison import duels, half_interval
+from lorentzgnn.compare.layouts import first_layout
+from lorentzgnn.compare.links import LinkLearner, LinkProblem
+from lorentzgnn.compare.networks import Network
+from lorentzgnn.compare.space import first_trials
+from lorentzgnn.compare.splits import fold_split, link_split, node_split, random_split
+from lorentzgnn.compare.store import Result
+from lorentzgnn.compare.tables import winners_table
+from lorentzgnn.compare.training import Learner, fit
+from lorentzgnn.compare.tuning import Budget, run_cell, tune
 from lorentzgnn.datasets import balanced_tree, grid
 from lorentzgnn.metrics import distortion, hop_distances
 
@@ -117,7 +117,7 @@ def test_every_network_learns_nodes_without_their_test_labels(graphs, manifold, 
     cell = Cell("node", "cora", manifold, model, 16)
     problem = load_problems("node", "cora", graphs)[0]
     problem = problem._replace(split=problem.split._replace(test=None))
-    learner = NodeLearner(cell, problem, first_trials(cell)[0])
+    learner = NodeLearner(cell, problem, first_trials(cell, has_words=True)[0])
     assert fit(learner, steps=30, checks=3) > (0.4 if model == "mlp" else 0.7)
 
 

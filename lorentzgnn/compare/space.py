@@ -3,7 +3,6 @@
 from optuna import Trial
 
 from .cells import Cell
-from .graphs import BAGS_OF_WORDS
 from .layouts import LAYOUTS
 from .training import Settings
 
@@ -15,7 +14,7 @@ def search_version(task: str) -> int:
     return 2 if task == "node" else 1
 
 
-def suggest(trial: Trial, cell: Cell) -> None:
+def suggest(trial: Trial, cell: Cell, has_words: bool) -> None:
     """Draw each setting that the cell's model has, into ``trial.params``."""
     if cell.task == "distortion":
         trial.suggest_categorical("layout", LAYOUTS)
@@ -26,12 +25,12 @@ def suggest(trial: Trial, cell: Cell) -> None:
         trial.suggest_float("temperature", 0.05, 2, log=True)
         trial.suggest_int("random_steps", 50, 350, step=100)
     else:
-        _suggest_network(trial, cell)
+        _suggest_network(trial, cell, has_words)
 
 
-def _suggest_network(trial: Trial, cell: Cell) -> None:
+def _suggest_network(trial: Trial, cell: Cell, has_words: bool) -> None:
     trial.suggest_float("lr", 0.005, 0.08, log=True)
-    if cell.dataset in BAGS_OF_WORDS:  # thousands of features overfit; a dozen underfit
+    if has_words:  # thousands of features overfit; a dozen underfit
         trial.suggest_int("layers", 1, 2)
         trial.suggest_float("weight_decay", 1e-5, 0.04, log=True)
         trial.suggest_float("input_dropout", 0.2, 0.8, step=0.1)
@@ -45,13 +44,13 @@ def _suggest_network(trial: Trial, cell: Cell) -> None:
         trial.suggest_categorical("folds", [1, 3, 6])
     if cell.model != "mlp":
         trial.suggest_categorical("skip", [False, True])
-        if cell.dataset in BAGS_OF_WORDS and cell.task == "link":
+        if has_words and cell.task == "link":
             trial.suggest_int("hops", 0, 2)
-        elif cell.dataset in BAGS_OF_WORDS:
+        elif has_words:
             trial.suggest_categorical("diffusion_steps", [0, 4, 10])
     if cell.model == "gat":
-        trial.suggest_categorical("heads", [1, 2] if cell.width == 2 else [1, 2, 4])
-    if cell.model in ("hyper", "sage", "attention"):
+        trial.suggest_categorical("heads", [h for h in (1, 2, 4) if cell.width % h == 0])
+    if cell.model in ("hyper", "sage", "attention", "gin"):
         trial.suggest_categorical("gate_scale", [None, 3.0, 10.0])
     if cell.task == "node" and cell.model in ("hyper", "sage", "attention", "tangent"):
         trial.suggest_categorical("head", ["mlr", "prototype"])
@@ -59,7 +58,7 @@ def _suggest_network(trial: Trial, cell: Cell) -> None:
         trial.suggest_float("curvature", 0.25, 4, log=True)
 
 
-def first_trials(cell: Cell) -> list[Settings]:
+def first_trials(cell: Cell, has_words: bool = False) -> list[Settings]:
     """The recipes that every model tries first. A model ignores the settings that it lacks."""
     if cell.task == "distortion":
         return [
@@ -69,7 +68,7 @@ def first_trials(cell: Cell) -> list[Settings]:
         ]
     if cell.task == "reconstruction":
         return [{"lr": 0.2, "temperature": 0.3, "random_steps": 150}]
-    names, recipes = _word_recipes(cell) if cell.dataset in BAGS_OF_WORDS else _recipes(cell)
+    names, recipes = _word_recipes(cell) if has_words else _recipes(cell)
     shared = {"folds": 6, "heads": 1, "head": "mlr", "curvature": 1.0}
     return [shared | dict(zip(names, row, strict=True)) for row in recipes]
 

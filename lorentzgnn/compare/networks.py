@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import GAT, GCN, MLP, GraphSAGE
+from torch_geometric.nn import GAT, GCN, GIN, MLP, GraphSAGE
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
 from lorentzgnn.manifolds import Manifold
 from lorentzgnn.models import HyperGNN
-from lorentzgnn.nn import FastDropout, HyperAgg, HyperAPPNP
+from lorentzgnn.nn import FastDropout, HyperAgg, HyperAPPNP, HyperGINConv
 
 from .cells import Cell
 from .training import Settings
@@ -48,6 +48,8 @@ def _body(
         return GCN(**options, jk=jump, normalize=False)
     if cell.model == "graphsage":
         return GraphSAGE(**options, jk=jump)
+    if cell.model == "pyg-gin":
+        return GIN(**options, jk=jump)
     if cell.model == "gat":
         return GAT(**options, jk=jump, heads=settings["heads"], add_self_loops=False)
     options |= {"out_channels": classes, "residual": settings["skip"]}
@@ -58,7 +60,8 @@ def _body(
     if cell.model != "tangent":
         scale = settings["gate_scale"]
         options |= {"gate": "norm", "scale": scale} if scale else {"gate": None}
-    model = HyperGNN(**options, manifold=manifold, conv=cell.model)
+    conv = HyperGINConv if cell.model == "gin" else cell.model
+    model = HyperGNN(**options, manifold=manifold, conv=conv)
     model.to_manifold.max_norm = "clip"  # part of the protocol, so that stored results repeat
     return model
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lorentzgnn.io import write_atomically
+from lorentzgnn.io import InputError, write_atomically
 
 from .cells import Cell
 
@@ -24,6 +24,7 @@ class Result(NamedTuple):
     diverged_trials: int = 0
     checksum: str = ""  # of a user's edge list
     search_version: int = 1  # of the task's search space
+    memory_mb: float | None = None  # that a training step holds
 
 
 def read_results(folder: Path) -> dict[Cell, Result]:
@@ -33,24 +34,26 @@ def read_results(folder: Path) -> dict[Cell, Result]:
         return {}
     results = {}
     try:
-        for record in json.loads(path.read_bytes()):
+        content = json.loads(path.read_bytes())
+        for record in content["cells"] if isinstance(content, dict) else content:
             if (version := record.pop("format")) != FORMAT:
                 raise ValueError(f"it has format {version}, and this program reads {FORMAT}")
             cell = Cell(*(record.pop(field) for field in Cell._fields))
             results[cell] = Result(cell, **record)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path}: not this benchmark's results ({error})") from error
+        raise InputError(f"{path}: not the results of a comparison ({error})") from error
     return results
 
 
+def as_record(result: Result) -> dict[str, Any]:
+    record = {"format": FORMAT, **result.cell._asdict(), **result._asdict()}
+    return {key: value for key, value in record.items() if key != "cell" and value is not None}
+
+
 def add_result(folder: Path, result: Result) -> None:
-    """Store one more cell. A cell that is already there is kept."""
+    """Store one more cell in a list. A cell that is already there is kept."""
     results = read_results(folder)
     results.setdefault(result.cell, result)
-    lines = []
-    for cell, stored in results.items():
-        record = {"format": FORMAT, **cell._asdict(), **stored._asdict()}
-        del record["cell"]
-        lines.append(json.dumps(record, allow_nan=False))
+    lines = [json.dumps(as_record(stored), allow_nan=False) for stored in results.values()]
     with write_atomically(folder / RESULTS) as file:
         file.write("[\n" + ",\n".join(lines) + "\n]\n")

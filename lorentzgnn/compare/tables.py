@@ -3,12 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from statistics import mean
 
-from lorentzgnn.io import write_atomically
-
-from .cells import Cell, full_plan
+from .cells import Cell
 from .comparison import Champion, duels, half_interval
 from .store import Result
 from .tasks import TASKS
@@ -19,11 +16,17 @@ _MODELS = {
     "sage": "HyperSAGEConv",
     "attention": "HyperAttentionConv",
     "tangent": "TangentConv",
+    "gin": "HyperGINConv",
     "embedding": "points",
 }
-_CONTROLS = {"mlp": "MLP", "gcn": "GCN", "gat": "GAT", "graphsage": "GraphSAGE"}
-_MANIFOLDS = {"lorentz": "Lorentz", "poincare": "Poincaré", "euclidean": "Euclidean"}
-_GENERATED_PART = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
+_CONTROLS = {"mlp": "MLP", "gcn": "GCN", "gat": "GAT", "graphsage": "GraphSAGE", "pyg-gin": "GIN"}
+_MANIFOLDS = {
+    "lorentz": "Lorentz",
+    "poincare": "Poincaré",
+    "euclidean": "Euclidean",
+    "sphere": "Sphere",
+    "product": "Product",
+}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -68,11 +71,13 @@ def _cost(result: Result) -> list[str]:
     return [f"{result.cpu_seconds:.1f}", f"{result.parameters:,}"]
 
 
-def _describe(champion: Champion) -> str:
+def describe(champion: Champion | None) -> str:
+    if champion is None:
+        return ""
     cell = champion.cells[0]
     score = _mean_and_interval(champion.scores, TASKS[cell.task].metric)
     if cell.model == "embedding":
-        return score
+        return score if cell.is_flat or cell.is_hyperbolic else f"{score} ({cell.manifold})"
     return f"{score} ({model_name(cell) if set(champion.cells) == {cell} else 'varies by split'})"
 
 
@@ -82,12 +87,16 @@ def winners_table(results: Iterable[Result]) -> str:
             task_name(task),
             _plain(dataset),
             str(width),
-            *map(_describe, duel),
+            describe(duel.hyperbolic),
+            describe(duel.euclidean),
             duel.winner,
+            describe(duel.other),
         ]
         for (task, dataset, width), duel in sorted(duels(results).items())
     ]
-    return _table(["Task", "Graph", "Width", "Hyperbolic", "Euclidean", "Winner"], rows)
+    return _table(
+        ["Task", "Graph", "Width", "Hyperbolic", "Euclidean", "Winner", "Sphere or product"], rows
+    )
 
 
 def cell_tables(results: Iterable[Result]) -> str:
@@ -99,22 +108,3 @@ def cell_tables(results: Iterable[Result]) -> str:
         rows[cell.task].append([*names, format_score(result), *_cost(result)])
     header = ["Graph", "Width", "Model", "Score", "CPU seconds", "Parameters"]
     return "\n\n".join(f"### {task_name(task)}\n\n{_table(header, rows[task])}" for task in rows)
-
-
-def update_page(page: Path, results: dict[Cell, Result]) -> None:
-    """Rewrite what lies between the page's two markers."""
-    plan = full_plan()
-    done = [results[cell] for cell in plan if cell in results]
-    status = f"All {len(plan)} cells have run."
-    if len(done) < len(plan):
-        status = f"{len(done)} of the {len(plan)} cells have run; the others are missing below."
-    sections = ["## Which geometry wins", status, winners_table(done)]
-    text, count = _GENERATED_PART.subn(
-        lambda _: "\n" + "\n\n".join(sections) + "\n\n", page.read_text(encoding="utf-8")
-    )
-    if not count:
-        raise ValueError(
-            f"{page}: the markers <!-- results --> and <!-- end of results --> are gone"
-        )
-    with write_atomically(page) as file:
-        file.write(text)

@@ -19,6 +19,7 @@ class Learner(ABC):
 
     model: torch.nn.Module
     optimizer: torch.optim.Optimizer
+    share = slice(None)  # of a part's items, the ones that are scored
 
     @abstractmethod
     def __init__(self, cell: Cell, problem: Any, settings: Settings) -> None:
@@ -79,6 +80,25 @@ def fit(
 def evaluate(learner: Learner, part: str) -> float:
     learner.model.eval()
     return learner.score(part)
+
+
+def training_bytes(learner: Learner) -> int:
+    """What a step holds: the tensors kept for its gradient, and four copies of the weights."""
+    held: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        is_sparse = tensor.layout != torch.strided
+        values = tensor.coalesce() if tensor.is_sparse else tensor
+        storage = (values.detach().values() if is_sparse else tensor).untyped_storage()
+        held[storage.data_ptr()] = storage.nbytes()
+        return tensor
+
+    learner.model.train()
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        loss = learner.loss(0)  # while it lives, no address is used twice
+    held |= {weight.data_ptr(): 4 * weight.nbytes for weight in learner.model.parameters()}
+    del loss
+    return sum(held.values())
 
 
 def finite(outputs: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch_geometric.utils import to_undirected
 from lorentzgnn.nn import FermiDiracDecoder
 
 from .cells import Cell
-from .graphs import node_features
+from .features import node_features
 from .networks import Inputs, Network, adam
 from .splits import link_split
 from .training import Learner, Settings, finite
@@ -31,10 +31,11 @@ class View(NamedTuple):
 class LinkProblem:
     """A graph's split. No view holds a held-out edge, or features that depend on one."""
 
-    def __init__(self, graph: Data) -> None:
+    def __init__(self, graph: Data, test: float = 0.10) -> None:
         self._graph = graph
-        self.edges, self.non_edges = link_split(graph)
+        self.edges, self.non_edges = link_split(graph, test)
         self.whole = self._view(self.edges.train, self.edges.train)
+        self.has_words = self.whole.x.is_sparse_csr
         self._views: dict[int, list[View]] = {1: [self.whole]}
 
     def _view(self, shown: Tensor, positives: Tensor) -> View:
@@ -86,6 +87,7 @@ class LinkLearner(Learner):
         return functional.binary_cross_entropy_with_logits(logits, labels)
 
     def score(self, part: str) -> float:
-        pairs = getattr(self.problem.edges, part), getattr(self.problem.non_edges, part)
+        kinds = self.problem.edges, self.problem.non_edges
+        pairs = [getattr(kind, part)[:, self.share] for kind in kinds]
         logits, labels = self._predict(self.whole, *pairs)
         return float(roc_auc_score(labels.numpy(), finite(logits).numpy()))

@@ -7,6 +7,8 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 from torch import Tensor
 from torch_geometric.data import Data
 
+from lorentzgnn.io import InputError
+
 FOLDS = 10
 
 
@@ -41,8 +43,8 @@ def fold_split(labels: Tensor, index: int) -> Split:
     return Split(*map(torch.from_numpy, (train, validation, test)))
 
 
-def link_split(graph: Data) -> tuple[Split, Split]:
-    """85/5/10 of the edges, each listed once, and as many distinct non-edges, as ``[2, E]``."""
+def link_split(graph: Data, test: float = 0.10) -> tuple[Split, Split]:
+    """Edges, each listed once, and as many distinct non-edges, as ``[2, E]``; 5% validate."""
     count = graph.num_nodes
     edges = graph.edge_index[:, graph.edge_index[0] < graph.edge_index[1]]
     generator = torch.Generator().manual_seed(0)
@@ -50,8 +52,8 @@ def link_split(graph: Data) -> tuple[Split, Split]:
     keys = (pairs[0] * count + pairs[1])[pairs[0] != pairs[1]].unique()
     keys = keys[~torch.isin(keys, edges[0] * count + edges[1])]
     if len(keys) < edges.size(1):
-        raise ValueError("the graph is too dense to give a non-edge for each edge")
+        raise InputError("the graph is too dense to give a non-edge for each edge")
     keys = keys[torch.randperm(len(keys), generator=generator)]
     non_edges = torch.stack([keys // count, keys % count])
-    parts = random_split(edges.size(1), 0.05, 0.10)
+    parts = random_split(edges.size(1), 0.05, test)
     return Split(*(edges[:, p] for p in parts)), Split(*(non_edges[:, p] for p in parts))

@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data, Dataset
 from lorentzgnn.nn import HyperMLR, global_centroid_pool
 
 from .cells import Cell
-from .graphs import node_features
+from .features import node_features
 from .networks import Network, adam
 from .splits import Split, fold_split, node_split
 from .training import Learner, Settings, finite
@@ -27,11 +27,17 @@ class NodeProblem(NamedTuple):
     edge_index: Tensor
     y: Tensor
     split: Split
+    steps: int | None = None  # if not the task's usual number
+
+    @property
+    def has_words(self) -> bool:
+        return self.x.is_sparse_csr
 
 
 def node_problem(graph: Data, index: int) -> NodeProblem:
     x = node_features(graph, graph.edge_index)
-    return NodeProblem(x, graph.edge_index, graph.y, node_split(graph, index))
+    split, steps = node_split(graph, index), graph.get("node_steps")
+    return NodeProblem(x, graph.edge_index, graph.y, split, steps)
 
 
 class NodeLearner(Learner):
@@ -46,7 +52,7 @@ class NodeLearner(Learner):
         return functional.cross_entropy(self.model(*self.inputs)[nodes], self.y[nodes])
 
     def score(self, part: str) -> float:
-        nodes = getattr(self.split, part)
+        nodes = getattr(self.split, part)[self.share]
         return _accuracy(self.model(*self.inputs)[nodes], self.y[nodes])
 
 

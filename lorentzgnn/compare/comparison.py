@@ -33,18 +33,26 @@ def champion(entrants: Sequence[Result]) -> Champion:
     return Champion([entrant.cell for entrant in best], np.concatenate(scores).tolist())
 
 
+def leader(first: Champion, second: Champion, least_gap: float = 0.001) -> int:
+    """1 if the first is ahead, -1 if the second is, and 0 for a tie.
+
+    It is a tie unless the interval of the paired differences leaves out zero, and their mean
+    exceeds ``least_gap``.
+    """
+    gains = TASKS[first.cells[0].task].sign * np.subtract(first.scores, second.scores)
+    if abs(gains.mean()) <= max(half_interval(gains.tolist()), least_gap):
+        return 0
+    return 1 if gains.mean() > 0 else -1
+
+
 class Duel(NamedTuple):
     hyperbolic: Champion
     euclidean: Champion
+    other: Champion | None = None  # of the sphere and the product
 
     @property
     def winner(self) -> str:
-        """A tie, unless the interval of the paired differences leaves out zero."""
-        sign = TASKS[self.hyperbolic.cells[0].task].sign
-        gains = sign * np.subtract(self.hyperbolic.scores, self.euclidean.scores)
-        if abs(gains.mean()) <= max(half_interval(gains.tolist()), 0.001):
-            return "tie"
-        return "hyperbolic" if gains.mean() > 0 else "Euclidean"
+        return ("tie", "hyperbolic", "Euclidean")[leader(self.hyperbolic, self.euclidean)]
 
 
 def duels(results: Iterable[Result]) -> dict[tuple[str, str, int], Duel]:
@@ -54,8 +62,10 @@ def duels(results: Iterable[Result]) -> dict[tuple[str, str, int], Duel]:
         contests[result.cell.contest].append(result)
     found = {}
     for contest, entrants in contests.items():
-        curved = [entrant for entrant in entrants if not entrant.cell.is_flat]
+        curved = [entrant for entrant in entrants if entrant.cell.is_hyperbolic]
         flat = [entrant for entrant in entrants if entrant.cell.is_flat]
         if curved and flat:
-            found[contest] = Duel(champion(curved), champion(flat))
+            others = [entrant for entrant in entrants if entrant not in curved + flat]
+            other = champion(others) if others else None
+            found[contest] = Duel(champion(curved), champion(flat), other)
     return found

@@ -3,25 +3,19 @@
 import numpy as np
 from scipy.sparse.csgraph import depth_first_order
 
+from lorentzgnn.embed.starts import classical_scaling
+
 LAYOUTS = ["scaling", "radial", "nested"]
 
 
 def first_layout(name: str, hops: np.ndarray, hop_length: float, width: int) -> np.ndarray:
     """Vectors ``[N, width]`` for nodes at the finite distances ``hops``."""
     if name == "scaling":
-        vectors = hop_length * _classical_scaling(hops, width)
+        vectors = hop_length * classical_scaling(hops, np.arange(len(hops)), width)
     else:
         plane = {"radial": _radial, "nested": _nested}[name](_Tree(hops), hop_length)
         vectors = np.column_stack([plane.real, plane.imag])[:, :width]
     return np.pad(vectors, [(0, 0), (0, width - vectors.shape[1])])
-
-
-def _classical_scaling(hops: np.ndarray, width: int) -> np.ndarray:
-    gram = -(hops**2) / 2
-    gram -= gram.mean(0)
-    gram -= gram.mean(1, keepdims=True)
-    values, vectors = np.linalg.eigh(gram)
-    return (vectors * np.sqrt(values.clip(min=0)))[:, ::-1][:, :width]
 
 
 class _Tree:

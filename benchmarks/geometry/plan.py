@@ -1,36 +1,8 @@
-"""What is compared: one cell for each task, dataset, model and width."""
+"""The cells of the published benchmark, and of the quick one."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from lorentzgnn import Euclidean, Lorentz, Poincare
-from lorentzgnn.manifolds import Manifold
-
-
-class Cell(NamedTuple):
-    task: str
-    dataset: str
-    manifold: str
-    model: str
-    width: int
-
-    def __str__(self) -> str:
-        return "/".join(map(str, self))
-
-    @property
-    def is_flat(self) -> bool:
-        return self.manifold == "euclidean"
-
-    @property
-    def contest(self) -> tuple[str, str, int]:
-        """What the cells that compete with this one share."""
-        return self.task, self.dataset, self.width
-
-    def make_manifold(self, curvature: float = 1.0) -> Manifold:
-        if self.is_flat:
-            return Euclidean()
-        return {"lorentz": Lorentz, "poincare": Poincare}[self.manifold](curvature)
-
+from lorentzgnn.compare.cells import Cell
 
 EMBEDDINGS = [("lorentz", "embedding"), ("euclidean", "embedding")]
 _MAIN_NETWORKS = [
@@ -43,6 +15,17 @@ _ATTENTION_NETWORKS = [("lorentz", "attention"), ("euclidean", "attention"), ("e
 # With the other convs, Poincaré and Lorentz are the same model.
 _TANGENT_NETWORKS = [("lorentz", "tangent"), ("poincare", "tangent"), ("euclidean", "tangent")]
 _SAGE_NETWORKS = [("lorentz", "sage"), ("euclidean", "sage"), ("euclidean", "graphsage")]
+_GIN_NETWORKS = [("lorentz", "gin"), ("euclidean", "gin"), ("euclidean", "pyg-gin")]
+_IN_EVERY_SPACE = [
+    *(
+        ("distortion", name, w)
+        for name in ("phylogeny", "synthetic-grid", "wordnet")
+        for w in (2, 16)
+    ),
+    *(("link", name, 16) for name in ("airport", "cora")),
+    ("graph", "mutag", 16),
+    *(("node", name, 16) for name in ("cora", "facebook")),
+]
 
 
 def _cells(
@@ -85,6 +68,14 @@ def full_plan() -> list[Cell]:
         *_cells((contest for contest in first + rest if contest[0] == "node"), _SAGE_NETWORKS),
         *_cells(rest, _MAIN_NETWORKS),
         *_cells(first + controls + rest, _ATTENTION_NETWORKS + _TANGENT_NETWORKS),
+        *_cells([("distortion", "wordnet", 2), ("distortion", "wordnet", 16)], []),
+        *_cells([("node", "facebook", 16)], _MAIN_NETWORKS[:3]),
+        *_cells([("graph", "mutag", 16)], _GIN_NETWORKS),
+        *(
+            Cell(task, dataset, manifold, "embedding" if task == "distortion" else "hyper", width)
+            for task, dataset, width in _IN_EVERY_SPACE
+            for manifold in (["sphere", "product"] if width > 2 else ["sphere"])
+        ),
     ]
     return list(dict.fromkeys(plan))
 

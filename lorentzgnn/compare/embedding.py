@@ -3,7 +3,6 @@
 Nothing is held out: the question is how well a space can hold the graph.
 """
 
-import geoopt
 import numpy as np
 import torch
 from scipy.sparse.csgraph import connected_components
@@ -12,6 +11,7 @@ from torch.nn import functional
 from torch_geometric.data import Data
 from torch_geometric.utils import to_scipy_sparse_matrix
 
+from lorentzgnn.manifolds._geoopt import geoopt
 from lorentzgnn.metrics import hop_distances, ratio_distortion, reconstruction_map
 from lorentzgnn.nn import HyperEmbedding
 
@@ -24,12 +24,12 @@ _NEGATIVES = 16  # of each kind, for each node
 _BETAS = (0.9, 0.99)
 
 
-def sample_hops(graph: Data) -> tuple[Tensor, Tensor]:
+def sample_hops(graph: Data, count: int = MAX_EMBEDDED_NODES) -> tuple[Tensor, Tensor]:
     """Nodes of the largest component, sampled if there are many, and the hops between them."""
     matrix = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.num_nodes)
     components = connected_components(matrix, directed=False)[1]
     members = np.flatnonzero(components == np.bincount(components).argmax())
-    chosen = np.random.default_rng(0).permutation(members)[:MAX_EMBEDDED_NODES]
+    chosen = np.random.default_rng(0).permutation(members)[:count]
     nodes = torch.from_numpy(np.sort(chosen))
     rows = [
         hop_distances(graph.edge_index, graph.num_nodes, sources=sources)[:, nodes]
@@ -44,7 +44,8 @@ class DistortionLearner(Learner):
     def __init__(self, cell: Cell, hops: Tensor, settings: Settings) -> None:
         self.manifold = cell.make_manifold()
         # A larger radius at curvature -1 is the same as a stronger curvature.
-        hop_length = settings["radius"] / hops.amax(1).min().item()
+        radius = min(settings["radius"], np.pi if cell.manifold == "sphere" else np.inf)
+        hop_length = radius / hops.amax(1).min().item()
         layout = first_layout(settings["layout"], hops.numpy(), hop_length, cell.width)
         self.pairs = hops > 0
         self.inverse_lengths = torch.where(self.pairs, 1 / (hop_length * hops), 0)
