@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from hlnet_dense import dense_logits, dense_loss
 from hypervd_dense import pad
-from hypervd_speed import Footage, parse_arguments
+from hypervd_speed import Footage, bare_matmuls, parse_arguments
 from timing import Work, describe, median_ms
 
+from lorentzgnn.ops import linear
 from lorentzgnn_hypervd import HLNet
 from lorentzgnn_hypervd.data.loader import Batch
 from lorentzgnn_hypervd.settings import TrainSettings
@@ -52,14 +53,18 @@ def dense_step(released: Path, shards: list[Batch], labels: torch.Tensor) -> Wor
 def main() -> None:
     args = parse_arguments(__doc__, "hlnet_pretrained.pkl")
     footage, settings = Footage(args.data, args.device), TrainSettings()
-    videos = 8 if args.quick else settings.batch_size
+    videos = 2 if args.quick else settings.batch_size
     lengths = np.random.default_rng(0).choice(footage.test_lengths, videos)
     lengths = lengths.clip(max=settings.max_snippets)
     whole = footage.cut(lengths.tolist())
     footage.position = 0
     shards = [footage.cut(part.tolist()) for part in np.array_split(lengths, settings.shards)]
     labels = (torch.arange(videos, device=args.device) % 2).float()
+    joined = [Batch(torch.cat([v, a], dim=1), None, ptr) for v, a, ptr in shards]
     contenders = {
+        "its linear layers alone": bare_matmuls(
+            HLNet().to(args.device), joined, linear, backward=True
+        ),
         "HL-Net": our_step(args.checkpoint, shards, labels),
         "padded dense": dense_step(args.checkpoint, [whole], labels),
         "padded dense, in shards": dense_step(args.checkpoint, shards, labels),

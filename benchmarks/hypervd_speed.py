@@ -58,7 +58,7 @@ class Footage:
 
 
 def bare_matmuls(
-    model: HyperVD, batches: list[Batch], matmul: Callable[..., Tensor], *, backward: bool
+    model: torch.nn.Module, batches: list[Batch], matmul: Callable[..., Tensor], *, backward: bool
 ) -> Work:
     """The floor: each linear layer's products on the unpadded rows, and nothing else."""
     first, *others = (weight for weight in model.parameters() if weight.dim() == 2)

@@ -172,6 +172,12 @@ RECIPES: dict[str, dict[str, Any]] = {
         "select": "blend",
     },
 }
+RECIPES["located"] = RECIPES["tuned"] | {
+    "subtract_scene": 0.75,
+    "branches": "temporal",
+    "bandwidth": 1.0,
+    "select": "located",
+}
 
 # The values that do what format 1 did, which lacked these settings.
 _ADDED_IN_FORMAT_2 = {"axes": "snippets-first", "adapt_to_size": False, "calibrate": False}

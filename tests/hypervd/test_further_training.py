@@ -1,6 +1,7 @@
 """Fine-tuning with --init, and extending a finished run."""
 
 import itertools
+import json
 import shutil
 from pathlib import Path
 
@@ -126,3 +127,20 @@ def test_init_refuses_what_does_not_fit(hypervd):
     assert "has model hypervd" in hypervd(*TUNE, "--init", RUN, "--model", "hlnet").error()
     assert "no such checkpoint" in hypervd(*TUNE, "--init", "missing").error()
     assert not Path("tuned").exists()
+
+
+def test_a_run_keeps_its_extractor_and_refuses_another(hypervd):
+    def record(digest):
+        visual = {"name": "synthetic", "digest": digest}
+        values = {"format_version": 1, "visual": visual, "audio": None, "crops": 1}
+        Path("new/extractor.json").write_text(json.dumps(values))
+        return values
+
+    write_easy_videos(Path("new"), train=6, test=2, seed=1)
+    first = record("one")
+    assert hypervd(*TUNE, "--init", RUN).code == 0
+    assert hypervd(*TUNE, "--resume", "--epochs", 2).code == 0
+    assert Checkpoint.read(Path("tuned")).extractor == first
+    record("two")
+    assert "another extractor" in hypervd(*TUNE, "--resume", "--epochs", 2).error()
+    assert "another extractor" in hypervd(*TUNE, "--init", "tuned", "--out", "other").error()

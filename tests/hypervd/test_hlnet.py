@@ -74,6 +74,15 @@ def test_the_released_weights_give_the_authors_logits(xd):
         HyperVD.load(xd / "hlnet_pretrained.pkl")
 
 
+def test_the_benchmark_runs(xd, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import hlnet_speed
+
+    monkeypatch.setattr("sys.argv", ["hlnet_speed.py", str(xd), "--quick"])
+    hlnet_speed.main()
+    assert capsys.readouterr().out.count("padded dense") == 2
+
+
 def test_it_brings_its_own_defaults_and_refuses_hypervds_settings():
     settings = Settings.of({"model": "hlnet"})
     assert settings.model == HLNet().settings

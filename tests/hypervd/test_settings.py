@@ -46,7 +46,9 @@ def test_the_schedule_follows_the_epochs(recipe, epochs):
     usual, train = (
         Settings.of({"recipe": recipe, **more}).train for more in ({}, {"epochs": epochs})
     )
-    assert (usual.epochs, usual.cosine_period) == ((12, 14) if recipe == "tuned" else (50, 60))
+    assert (usual.epochs, usual.cosine_period) == (
+        (50, 60) if recipe in ("released", "text") else (12, 14)
+    )
     assert 0 <= train.cosine_period - epochs * usual.cosine_period / usual.epochs < 1
 
 

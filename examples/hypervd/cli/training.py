@@ -12,6 +12,7 @@ from lorentzgnn_hypervd.cli.inputs import (
 )
 from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.checks import require_measurable
+from lorentzgnn_hypervd.data.provenance import require_same_extractor
 from lorentzgnn_hypervd.errors import Problems, logger
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile
 from lorentzgnn_hypervd.outputs import (
@@ -43,6 +44,7 @@ def train(args: Namespace) -> None:
         if start:
             problems = Problems()
             options = Namespace(**vars(args) | {"axes": settings.train.axes})
+            require_same_extractor(catalog, start.extractor, start.path)
             check_for_model(catalog, start, options, problems)
             if problems.errors:
                 problems.settle()
@@ -107,7 +109,8 @@ def _print_result(run: Run, catalog: Catalog, result: dict[str, Any], tested: bo
     from lorentzgnn_hypervd.evaluation.metrics import format_metrics
 
     chosen = result["chosen"]
-    measures = f"video AP {100 * chosen['val_ap']:.2f}%, blend {100 * chosen['val_blend']:.2f}%"
+    names = {"val_ap": "video AP", "val_blend": "blend", "val_located": "located"}
+    measures = ", ".join(f"{names[k]} {100 * chosen[k]:.2f}%" for k in names if k in chosen)
     print(f"{run.best_file} holds epoch {chosen['epoch']} (validation: {measures})")
     if result["test"]:
         print(f"test set of {catalog.title}: {format_metrics(result['test'])}")

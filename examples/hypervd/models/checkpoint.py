@@ -91,9 +91,8 @@ class Checkpoint:
     def _from_content(cls, path: Path, content: dict[str, Any]) -> Checkpoint:
         if converted := released.convert(content):
             _require_whole_archive(path)
-            return cls(
-                path, *converted, scales=released.SCALES, crops=released.CROPS, is_released=True
-            )
+            trained_on: dict[str, Any] = {"scales": released.SCALES, "crops": released.CROPS}
+            return cls(path, converted[0], converted[1], is_released=True, **trained_on)
         version, stored = content["format_version"], content.pop("checksum", None)
         if version not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"its format version is {version}; we read 1 to {FORMAT_VERSION}")

@@ -145,7 +145,7 @@ class HLNet(Detector):
             for x in (rows, columns)
         )
         cosine = (rows @ columns.mT).div_(row_norms).div_(column_norms.mT)
-        return F.threshold_(cosine, self.settings.threshold, 0)
+        return F.threshold(cosine, self.settings.threshold, 0, inplace=True)
 
     def _branch_logits(self, outputs: list[Tensor]) -> Tensor:
         """``[branches, N]``, whose mean is the classifier's output."""
