@@ -236,7 +236,9 @@ class Settings:
         defaults = _recipe_values(recipe)
         if values.get("model") == "hlnet":
             defaults = for_hlnet(defaults) | hlnet_architecture(values.get("fusion", "concat"))
-            defaults |= {} if "epochs" in RECIPES[recipe] else _HLNET_SCHEDULE
+            defaults |= (
+                {} if "epochs" in RECIPES[recipe] else _HLNET_SCHEDULE
+            )  # ours have their own
         values = overlay(defaults, values)
         model, train, timing = (pick(section, values) for section in _SECTIONS)
         return cls(recipe, ModelSettings(**model), TrainSettings(**train), Timing(**timing))

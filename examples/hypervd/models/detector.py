@@ -16,6 +16,7 @@ from lorentzgnn_hypervd.models.calibration import Calibration
 from lorentzgnn_hypervd.models.checkpoint import Checkpoint
 from lorentzgnn_hypervd.models.fusion import FUSIONS
 from lorentzgnn_hypervd.models.inputs import InputMap
+from lorentzgnn_hypervd.models.loss import mean_mil_loss
 from lorentzgnn_hypervd.settings import ModelSettings
 
 _FUSION_BLOCK_ROWS = 2048
@@ -63,6 +64,11 @@ class Detector(nn.Module, ABC):
         """Each branch's output: a point on the ``manifold`` for every snippet."""
 
     @abstractmethod
+    def _heads(
+        self, visual: Tensor, audio: Tensor | None, ptr: Tensor, per_branch: bool
+    ) -> tuple[list[Tensor], Tensor | float]:
+        """The logits that the labels judge, and any further loss."""
+
     def loss(
         self,
         visual: Tensor,
@@ -74,6 +80,8 @@ class Detector(nn.Module, ABC):
         **pooling: Any,
     ) -> Tensor:
         """What training lowers. ``pooling`` is ``q`` and ``pool`` of :func:`mil_loss`."""
+        heads, loss = self._heads(visual, audio, ptr, per_branch)
+        return loss + torch.stack([mean_mil_loss(z, ptr, labels, **pooling) for z in heads]).sum()
 
     def rate_shares(self) -> dict[float, list[nn.Parameter]]:
         """The parameters, by the share of the learning rate that they get."""

@@ -11,7 +11,7 @@ from lorentzgnn import Euclidean
 from lorentzgnn.graphs import AffinityGraph, PackedOperator, TemporalGraph
 from lorentzgnn.nn import FastDropout, FastLinear
 from lorentzgnn_hypervd.models.detector import Detector
-from lorentzgnn_hypervd.models.loss import imitation_loss, mean_mil_loss
+from lorentzgnn_hypervd.models.loss import imitation_loss
 from lorentzgnn_hypervd.models.packed_conv import PackedConv
 from lorentzgnn_hypervd.settings import ModelSettings, hlnet_architecture
 
@@ -89,7 +89,10 @@ class HLNet(Detector):
         return self._branch_logits(self.encode(visual, audio, ptr)).mean(dim=0)
 
     def online(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> Tensor:
-        """The online head's logits ``[N]``, each from a snippet and the four before it."""
+        """The online head's logits ``[N]``, each from a snippet and the four before it.
+
+        ``motion`` and ``subtract_scene`` look ahead, though, unless the model is live.
+        """
         return self.classify(self.embed(visual, audio, ptr), ptr)
 
     def classify(self, embedded: Tensor, ptr: Tensor) -> Tensor:
@@ -101,24 +104,14 @@ class HLNet(Detector):
     def encode(self, visual: Tensor, audio: Tensor | None, ptr: Tensor) -> list[Tensor]:
         return self._branches_and_online(visual, audio, ptr)[0]
 
-    def loss(
-        self,
-        visual: Tensor,
-        audio: Tensor | None,
-        ptr: Tensor,
-        labels: Tensor,
-        *,
-        per_branch: bool = False,
-        **pooling: Any,
-    ) -> Tensor:
+    def _heads(
+        self, visual: Tensor, audio: Tensor | None, ptr: Tensor, per_branch: bool
+    ) -> tuple[list[Tensor], Tensor | float]:
         outputs, online = self._branches_and_online(visual, audio, ptr)
         parts = self._branch_logits(outputs)
         offline = parts.mean(dim=0)
-        return (
-            mean_mil_loss(parts if per_branch else offline, ptr, labels, **pooling)
-            + mean_mil_loss(online, ptr, labels, **pooling)
-            + _IMITATION_WEIGHT * imitation_loss(online, offline, ptr)
-        )
+        imitation = _IMITATION_WEIGHT * imitation_loss(online, offline, ptr)
+        return [parts if per_branch else offline, online], imitation
 
     def _branches_and_online(
         self, visual: Tensor, audio: Tensor | None, ptr: Tensor

@@ -13,7 +13,6 @@ from lorentzgnn.graphs import SimilarityGraph, TemporalGraph
 from lorentzgnn.nn import DenseHyperConv, DenseTangentConv, FastDropout, ToManifold
 from lorentzgnn_hypervd.models.detector import Detector
 from lorentzgnn_hypervd.models.fusion import NEGATIVE_SLOPE
-from lorentzgnn_hypervd.models.loss import mean_mil_loss
 from lorentzgnn_hypervd.settings import ModelSettings
 
 MAX_NORM = 10.0
@@ -92,19 +91,10 @@ class HyperVD(Detector):
         """``per_branch`` gives each branch's logits, ``[branches, N]``. Their mean is the whole."""
         return self.classify(self.embed(visual, audio, ptr), ptr, per_branch=per_branch)
 
-    def loss(
-        self,
-        visual: Tensor,
-        audio: Tensor | None,
-        ptr: Tensor,
-        labels: Tensor,
-        *,
-        per_branch: bool = False,
-        **pooling: Any,
-    ) -> Tensor:
-        return mean_mil_loss(
-            self(visual, audio, ptr, per_branch=per_branch), ptr, labels, **pooling
-        )
+    def _heads(
+        self, visual: Tensor, audio: Tensor | None, ptr: Tensor, per_branch: bool
+    ) -> tuple[list[Tensor], Tensor | float]:
+        return [self(visual, audio, ptr, per_branch=per_branch)], 0.0
 
     def classify(self, embedded: Tensor, ptr: Tensor, *, per_branch: bool = False) -> Tensor:
         outputs = self._convolve(embedded, ptr)
