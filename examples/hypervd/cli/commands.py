@@ -42,7 +42,7 @@ def check(args: Namespace) -> int:
     return int(bool(found))
 
 
-def predict(args: Namespace) -> None:
+def predict(args: Namespace) -> int:
     require_folder(args.out)
     if not args.overwrite:
         require_absent(args.out / name for name in (_SCORES, _EVENTS, _SKIPPED))
@@ -51,20 +51,26 @@ def predict(args: Namespace) -> None:
     with start_scorer(args) as scorer:
         catalog, scores, threshold, skipped = scorer.predict()
     if not scorer.runtime.is_main:
-        return
+        return 0
     with write_together(args.out, overwrite=args.overwrite) as folder:
         write_scores(folder / _SCORES, scores)
         events = write_events(folder / _EVENTS, scores, threshold)
-        if args.skip_bad:
+        if args.skip_bad or skipped:
             write_table(folder / _SKIPPED, ["video", "cause"], skipped)
-    if args.overwrite and not args.skip_bad:
+    if args.overwrite and not (args.skip_bad or skipped):
         (args.out / _SKIPPED).unlink(missing_ok=True)
-    for name, cause in skipped:
-        logger.warning("skipped %s: %s", repr(name) if name else "a row", cause)
+    status = _note_skipped(skipped, args)
     print(f"{describe(catalog)}: wrote scores and {events} events to {args.out}")
     print(f"an event is a run of scores of at least {threshold:.6g}")
     if skipped:
         print(f"{args.out / _SKIPPED} lists {len(skipped)} problem(s) of the videos left out")
+    return status
+
+
+def _note_skipped(skipped: list[tuple[str, str]], args: Namespace) -> int:
+    for name, cause in skipped:
+        logger.warning("skipped %s: %s", repr(name) if name else "a row", cause)
+    return int(bool(skipped) and not args.skip_bad)
 
 
 def evaluate(args: Namespace) -> None:
@@ -86,18 +92,23 @@ def evaluate(args: Namespace) -> None:
     print(json.dumps(metrics) if args.json else format_metrics(metrics))
 
 
-def report(args: Namespace) -> None:
+def report(args: Namespace) -> int:
     page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "report.html"
     require_folder(page.parent)
     if not args.overwrite:
         require_absent([page])
     from lorentzgnn_hypervd.cli.scoring import start_scorer
-    from lorentzgnn_hypervd.reporting.report import write_report
+    from lorentzgnn_hypervd.reporting.report import Subject, write_report
 
     with start_scorer(args) as scorer:
-        catalog, scores = scorer.score_test_split()
-    if scorer.runtime.is_main:
-        with write_together(page.parent, overwrite=args.overwrite) as folder:
-            model, checkpoint, runtime = scorer.model, scorer.checkpoint.path, scorer.runtime
-            write_report(folder / page.name, model, checkpoint, catalog.title, scores, runtime)
-        print(f"wrote {page}")
+        (catalog, scores, threshold, skipped), annotated = scorer.survey()
+        if scorer.runtime.is_main:
+            subject = Subject(catalog.title, scores, threshold, skipped, annotated)
+            with write_together(page.parent, overwrite=args.overwrite) as folder:
+                model, checkpoint = scorer.model, scorer.checkpoint.path
+                write_report(folder / page.name, model, checkpoint, subject, scorer.runtime)
+    if not scorer.runtime.is_main:
+        return 0
+    status = _note_skipped(skipped, args)
+    print(f"wrote {page}" + ("" if annotated else ", a ranked list of events: none is annotated"))
+    return status

@@ -17,17 +17,19 @@ from lorentzgnn_hypervd.cli.options import (
     add_data,
     add_runtime,
     add_settings,
-    fraction,
-    rate,
+    add_threshold,
 )
 from lorentzgnn_hypervd.cli.training_options import add_training_commands
+from lorentzgnn_hypervd.cli.video_options import add_extract, add_extractor, add_watch
 from lorentzgnn_hypervd.errors import InputError, logger
 from lorentzgnn_hypervd.settings import ModelSettings, TrainSettings
 
 _CHECKPOINT = "a run folder, one of its .pt files, or the authors' pretrained.pkl"
 _MODULES = dict.fromkeys(["train", "ablate", "demo"], "training")
+_MODULES |= {"extract": "extraction", "watch": "watching"}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_HOW_TO_GO_ON = {"train": "; go on with --resume", "ablate": "; run it again to go on"}
+_HOW_TO_GO_ON = {"train": "; go on with --resume"}
+_HOW_TO_GO_ON |= dict.fromkeys(["ablate", "extract"], "; run it again to go on")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -74,6 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=version("lorentzgnn"))
     commands = parser.add_subparsers(dest="command", required=True)
 
+    add_extract(commands)
     add_training_commands(commands)
 
     check = add_command(commands, "check", "list every problem in the data")
@@ -81,32 +84,9 @@ def build_parser() -> argparse.ArgumentParser:
     check.add_argument("--checkpoint", type=Path, help="also check that the features fit this")
 
     predict = add_command(commands, "predict", "write scores.csv and events.csv")
-    add_data(predict, annotations=False)
+    add_data(predict, annotations=False, footage=True)
     predict.add_argument("--checkpoint", type=Path, required=True, help=_CHECKPOINT)
     predict.add_argument("--out", type=Path, required=True, help="the folder to write to")
-    predict.add_argument("--split", choices=["train", "val", "test"], help="(default: all videos)")
-    predict.add_argument(
-        "--skip-bad", action="store_true", help="score the good videos, and list the others"
-    )
-    threshold = predict.add_mutually_exclusive_group()
-    threshold.add_argument(
-        "--event-threshold",
-        type=fraction,
-        metavar="X",
-        help="least score of an event (default: the run's)",
-    )
-    threshold.add_argument(
-        "--false-alarms-per-hour",
-        type=rate,
-        metavar="X",
-        help="set the threshold so that normal videos raise this many events",
-    )
-    predict.add_argument(
-        "--normal-videos",
-        type=Path,
-        metavar="DATA",
-        help="on which to count false alarms (default: the run's validation videos)",
-    )
 
     evaluate = add_command(commands, "evaluate", "print AP, PR area and ROC AUC on the test split")
     add_data(evaluate, optional=True)
@@ -116,13 +96,30 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--json", action="store_true", help="print one object, as fractions")
 
     report = add_command(
-        commands, "report", "write an HTML page about a checkpoint on the test split"
+        commands, "report", "write an HTML page of events, and of accuracy if they are annotated"
     )
-    add_data(report)
+    add_data(report, footage=True)
     report.add_argument("--checkpoint", type=Path, required=True, help=_CHECKPOINT)
     report.add_argument(
         "--out", type=Path, default=Path("report.html"), help="the page (default: report.html)"
     )
+
+    for command in (predict, report):
+        command.add_argument(
+            "--split",
+            choices=["train", "val", "test"],
+            help="(default: all videos; for a report, the test split if there is one)",
+        )
+        command.add_argument(
+            "--skip-bad", action="store_true", help="score the good videos, and list the others"
+        )
+        add_threshold(command)
+        command.add_argument(
+            "--normal-videos",
+            type=Path,
+            metavar="DATA",
+            help="on which to count false alarms (default: the run's validation videos)",
+        )
 
     for command in (predict, evaluate, report):
         add_settings(command, TrainSettings, only="precision")
@@ -130,10 +127,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     for command in (check, predict, evaluate, report):
         add_settings(command, TrainSettings, only="axes")
+    for command in (check, predict, evaluate, report, add_watch(commands)):
         add_settings(command, ModelSettings, only="model")
     for command, what in (
         (predict, "replace the files of an earlier predict"),
         (report, "replace the page"),
     ):
         command.add_argument("--overwrite", action="store_true", help=what)
+        add_extractor(command)
     return parser

@@ -13,6 +13,8 @@ from lorentzgnn_hypervd.data.checks import (
     inspect_features,
     require_measurable,
 )
+from lorentzgnn_hypervd.data.footage import is_footage
+from lorentzgnn_hypervd.data.provenance import require_same_extractor
 from lorentzgnn_hypervd.data.scale import (
     Scales,
     measure_scales,
@@ -55,6 +57,8 @@ def asked_settings(args: Namespace) -> dict[str, Any]:
 
 
 def read_catalog(args: Namespace, timing: Timing, problems: Problems) -> Catalog:
+    if is_footage(args.data):
+        raise InputError(f"{args.data}: is video, not features; run `hypervd extract` on it first")
     annotations = find_annotations(args.data, args.annotations) if "annotations" in args else None
     return Catalog.read(args.data, annotations, timing, problems)
 
@@ -83,7 +87,7 @@ def check_for_training(
     faults = file_faults(catalog, **options)
     add_faults(faults, problems)
     check_splits(catalog, problems)
-    if not args.any_scale:
+    if not (args.any_scale or catalog.extractor):
         sound = catalog.without(faults)
         training = sound.split("train", "val") or sound.videos
         add_faults(odd_training_files(training), problems)
@@ -105,6 +109,7 @@ def check_for_model(
     widths = checkpoint.model.visual_dim, checkpoint.model.audio_dim
     if not widths[1]:
         catalog.drop_audio()
+    require_same_extractor(catalog, checkpoint.extractor, checkpoint.path)
     faults = file_faults(
         catalog,
         all_values=all_values or skip_bad,
@@ -116,7 +121,8 @@ def check_for_model(
     if sound.videos:
         _check_widths(sound, widths, whole)
     odd = {}
-    if not (whole.errors or args.any_scale):
+    # From one extractor, another scale is the video's own: it may be quiet, or dark.
+    if not (whole.errors or args.any_scale or (catalog.extractor and checkpoint.extractor)):
         odd = odd_files(sound.videos, checkpoint.scales)
         _check_collection(sound.without(odd), checkpoint.scales, whole)
     if not skip_bad:

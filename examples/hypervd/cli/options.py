@@ -6,7 +6,7 @@ from pathlib import Path
 from lorentzgnn_hypervd.fields import choices
 from lorentzgnn_hypervd.settings import Timing, user_fields
 
-_DATA = "the XD-Violence folder, or a manifest CSV"
+_DATA = "the XD-Violence folder, a manifest CSV or a folder that `hypervd extract` wrote"
 
 
 def add_command(
@@ -34,10 +34,15 @@ def rate(text: str) -> float:
 
 
 def add_data(
-    parser: argparse.ArgumentParser, *, optional: bool = False, annotations: bool = True
+    parser: argparse.ArgumentParser,
+    *,
+    optional: bool = False,
+    annotations: bool = True,
+    footage: bool = False,
 ) -> None:
+    text = f"a video file, a folder of them, {_DATA}" if footage else _DATA
     parser.add_argument(
-        "data", type=Path, nargs="?" if optional else None, metavar="DATA", help=_DATA
+        "data", type=Path, nargs="?" if optional else None, metavar="DATA", help=text
     )
     if annotations:
         parser.add_argument(
@@ -49,8 +54,28 @@ def add_data(
     add_settings(parser, Timing)
 
 
-def add_runtime(parser: argparse.ArgumentParser) -> None:
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    threshold = parser.add_mutually_exclusive_group()
+    threshold.add_argument(
+        "--event-threshold",
+        type=fraction,
+        metavar="X",
+        help="least score of an event (default: the run's)",
+    )
+    threshold.add_argument(
+        "--false-alarms-per-hour",
+        type=rate,
+        metavar="X",
+        help="set the threshold so that normal videos raise this many events",
+    )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: a GPU if one works)")
+
+
+def add_runtime(parser: argparse.ArgumentParser) -> None:
+    add_device(parser)
     parser.add_argument(
         "--workers", type=count, help="processes that read features (default: 2 for large data)"
     )

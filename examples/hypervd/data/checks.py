@@ -40,6 +40,7 @@ def file_faults(
     Values are read too if the data is small. Otherwise the loader checks them as it goes.
     ``widths``, visual and audio, and ``crops`` are those that a model was trained on.
     """
+    axes = "snippets-first" if catalog.extractor else axes  # as we wrote them
     found = {video: Problems() for video in catalog.videos}
     has_audio = any(video.audio_file for video in catalog.videos)
     for video, problems in found.items():

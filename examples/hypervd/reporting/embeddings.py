@@ -14,7 +14,7 @@ from lorentzgnn import Lorentz, Poincare, use_backend
 from lorentzgnn.viz import cosne, plot_disk
 from lorentzgnn_hypervd.data.loader import Clip, load_batches
 from lorentzgnn_hypervd.data.video import Video
-from lorentzgnn_hypervd.models.model import HyperVD
+from lorentzgnn_hypervd.models.detector import Detector
 from lorentzgnn_hypervd.reporting.plots import BLUE, RED, grid, spread
 from lorentzgnn_hypervd.runtime import Runtime
 
@@ -36,7 +36,7 @@ class SnippetSample:
         self.violent = violent[self.rows]
 
     @torch.no_grad()
-    def features(self, model: HyperVD) -> Tensor:
+    def features(self, model: Detector) -> Tensor:
         """The branches' outputs, joined as vectors at the origin."""
         device, audio = self.runtime.device, model.settings.audio_dim > 0
         model = model.to(device).eval()
@@ -47,8 +47,8 @@ class SnippetSample:
             features.append(torch.cat(vectors, dim=-1).cpu())
         return torch.cat(features)[torch.from_numpy(self.rows)]
 
-    def tsne(self, models: Mapping[str, HyperVD], title: str = "") -> Figure:
-        def draw(ax: Axes, model: HyperVD, colors: np.ndarray) -> None:
+    def tsne(self, models: Mapping[str, Detector], title: str = "") -> Figure:
+        def draw(ax: Axes, model: Detector, colors: np.ndarray) -> None:
             perplexity = min(30, (len(self.rows) - 1) / 3)
             tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
             points = tsne.fit_transform(self.features(model).numpy())
@@ -58,8 +58,8 @@ class SnippetSample:
 
         return self._panels(models, title, draw)
 
-    def cosne(self, models: Mapping[str, HyperVD], title: str = "") -> Figure:
-        def draw(ax: Axes, model: HyperVD, colors: np.ndarray) -> None:
+    def cosne(self, models: Mapping[str, Detector], title: str = "") -> Figure:
+        def draw(ax: Axes, model: Detector, colors: np.ndarray) -> None:
             # In units of the radius of curvature, every geometry has c = 1.
             curvature = 1.0 if model.manifold.is_flat else float(model.manifold.c.detach())
             vectors = self.features(model).double() * curvature**0.5
@@ -74,9 +74,9 @@ class SnippetSample:
 
     def _panels(
         self,
-        models: Mapping[str, HyperVD],
+        models: Mapping[str, Detector],
         title: str,
-        draw: Callable[[Axes, HyperVD, np.ndarray], None],
+        draw: Callable[[Axes, Detector, np.ndarray], None],
     ) -> Figure:
         figure, axes = grid(len(models), 3, 10 / max(2.3, len(models)), title)
         colors = np.where(self.violent, _COLORS["violent"], _COLORS["normal"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -74,20 +75,25 @@ def _draw_curve(ax: Axes, video: Video, scores: np.ndarray, *, named: bool = Tru
         ax.set_title(name, fontsize=8, parse_math=False)
 
 
-def _label_curves(figure: Figure) -> Figure:
+def _label_curves(figure: Figure, other: Artist | None = None) -> Figure:
     figure.supxlabel("seconds", fontsize=9)
-    handles = [Patch(color=BLUE, label="score"), Patch(label="ground truth", **_TRUTH)]
+    handles = [Patch(color=BLUE, label="score"), other or Patch(label="ground truth", **_TRUTH)]
     figure.legend(
         handles=handles, loc="lower right", ncols=2, frameon=False, fontsize=9, borderaxespad=0
     )
     return figure
 
 
-def score_curves(scores: Scores, videos: Sequence[Video], title: str = "") -> Figure:
+def score_curves(
+    scores: Scores, videos: Sequence[Video], title: str = "", threshold: float | None = None
+) -> Figure:
     figure, axes = grid(len(videos), 3, 1.6, title)
+    line = None
     for ax, video in zip(axes, videos, strict=True):
         _draw_curve(ax, video, scores[video])
-    return _label_curves(figure)
+        if threshold is not None:
+            line = ax.axhline(threshold, color="0.5", linestyle=":", label="threshold")
+    return _label_curves(figure, line)
 
 
 def stacked_curves(scores: Mapping[str, Scores], videos: Sequence[Video], title: str) -> Figure:
