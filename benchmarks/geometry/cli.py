@@ -147,7 +147,8 @@ def _fit_edge_list(args: argparse.Namespace) -> None:
     if not all(1 <= width <= MAX_WIDTH for width in args.widths):
         raise ValueError(f"--widths must be from 1 to {MAX_WIDTH}")
     # With no features to line up with, a number that no edge uses is no node.
-    graph = read_edge_list(args.edges, **{"numbering": "compact"} | reading_options(args))
+    options: dict[str, Any] = {"numbering": "compact"} | reading_options(args)
+    graph = read_edge_list(args.edges, **options)
     if graph.num_edges == 0:
         raise ValueError(f"{args.edges}: every edge joins a node to itself")
     delta = delta_hyperbolicity(graph.edge_index, graph.num_nodes)

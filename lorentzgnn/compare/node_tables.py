@@ -158,6 +158,9 @@ def read_labels(path: Path, names: list[str]) -> np.ndarray:
             f"{path}: {sizes.total():,} nodes have {len(sizes):,} different labels, but there must "
             "be at least two classes, with several nodes in each"
         )
+    for key in sizes:
+        if isinstance(key, str) and key != (bare := key.rstrip(".,;")) and _class_of(bare) in sizes:
+            raise InputError(f"{path}: {key!r} and {bare!r} may be one label; spell them alike")
     classes = {key: number for number, key in enumerate(sorted(sizes, key=str))}
     return np.array([UNLABELLED if key is None else classes[key] for key in keys], np.int64)
 

@@ -14,7 +14,8 @@ from lorentzgnn.embed.forest import Forest
 from lorentzgnn.embed.hierarchy import Hierarchy, holds
 from lorentzgnn.manifolds import Euclidean
 
-ROUNDS, _STEPS = 20, 20
+_ROUNDS = 20
+_STEPS, _MOST_STEPS, _SMALL = 20, 60, 1_200_000  # a round takes more where pairs × steps is small
 # These are in the logarithm of a distance.
 _MARGIN, _WATCHED = 0.05, 0.25
 _FIRST_SOFTNESS, _LAST_SOFTNESS = 0.06, 0.02
@@ -206,15 +207,16 @@ def train(layout: Layout, weight: np.ndarray, progress: str | None) -> tuple[np.
     groups = [{"params": [p], "lr": lr} for p, lr in zip(parameters, layout.rates, strict=True)]
     # With this eps, a node that nothing presses on stays where it is.
     optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=0.02 / 3, fused=True)
-    total = ROUNDS * _STEPS
+    steps = min(max(_SMALL // (layout.hierarchy.ancestors.nnz + 1), _STEPS), _MOST_STEPS)
+    total = _ROUNDS * steps
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: min(1, 2.01 - 2 * t / total))
-    for round_ in trange(ROUNDS, desc=progress, disable=None if progress else True, leave=False):
+    for round_ in trange(_ROUNDS, desc=progress, disable=None if progress else True, leave=False):
         pairs, weights, settled = _watched_pairs(layout, weight / weight.mean())
         if settled:
             break
-        softness = _FIRST_SOFTNESS * (_LAST_SOFTNESS / _FIRST_SOFTNESS) ** (round_ / (ROUNDS - 1))
+        softness = _FIRST_SOFTNESS * (_LAST_SOFTNESS / _FIRST_SOFTNESS) ** (round_ / (_ROUNDS - 1))
         slopes = weights.sign() / softness
-        for _ in range(_STEPS):
+        for _ in range(steps):
             optimizer.zero_grad()
             overreach = layout.overreach(pairs)
             # The gradient of a soft hinge at the margin
