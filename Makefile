@@ -44,7 +44,7 @@ $(VENV)/.library: setup.cfg
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.library
-	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev,video]"
 	touch $@
 
 $(VENV)/.scatter: $(VENV)/.dev
