@@ -39,7 +39,7 @@ def test_an_extension_within_the_cosine_equals_an_unbroken_run(hypervd):
         hypervd("train", "data", "--out", "whole", *TINY, "--epochs", 3, "--cosine-period", 3).code
         == 0
     )
-    assert_same_weights(RUN, Path("whole"), atol=1e-7)
+    assert_same_weights(RUN, Path("whole"))
     assert read_json(RUN / "result.json")["test"] == read_json(Path("whole/result.json"))["test"]
 
 

@@ -22,6 +22,7 @@ def test_streamed_scores_equal_those_of_the_whole_video(name):
     model, (visual, audio, ptr) = MODELS[name]().eval(), packed([14, 14], 6, 3)
     audio = audio[:14]
     whole = model.scores(model(visual, audio.repeat(2, 1), ptr).view(2, 14)).logit()
+    assert model(visual[:0], audio[:0], ptr[:1]).shape == (0,)
     scorer = LiveScorer(model)
     for _ in range(2):
         streamed = [scorer.push(visual[t::14], audio[t]) for t in range(14)]
@@ -61,3 +62,8 @@ def test_a_live_run_streams_what_predict_writes(hypervd, tmp_path, kind, options
     scorer = LiveScorer(kind.load("live"))
     streamed = [scorer.push(row) for row in np.load("data/v7.npy")]
     np.testing.assert_allclose(streamed, read_scores(tmp_path / "out")["v7"], atol=1e-4)
+
+
+@pytest.mark.parametrize("command", ["train", "ablate"])
+def test_a_window_is_not_ignored_in_silence(hypervd, tmp_path, command):
+    assert "needs --live" in hypervd(command, "data", "--out", tmp_path, "--window", 4).error()

@@ -12,8 +12,7 @@ from lorentzgnn_hypervd.cli.inputs import (
 )
 from lorentzgnn_hypervd.data.catalog import Catalog
 from lorentzgnn_hypervd.data.checks import require_measurable
-from lorentzgnn_hypervd.data.provenance import require_same_extractor
-from lorentzgnn_hypervd.errors import Problems, logger
+from lorentzgnn_hypervd.errors import InputError, Problems, logger
 from lorentzgnn_hypervd.evaluation.scores import ScoreFile
 from lorentzgnn_hypervd.outputs import (
     require_folder,
@@ -40,11 +39,11 @@ def train(args: Namespace) -> None:
         settings = settings_for(run, asked, resume=args.resume, may_extend=True)
         if is_new:
             settings.require_falling_rate()
+            _require_use_for_window(args, settings)
         catalog = training_catalog(args, settings)
         if start:
             problems = Problems()
             options = Namespace(**vars(args) | {"axes": settings.train.axes})
-            require_same_extractor(catalog, start.extractor, start.path)
             check_for_model(catalog, start, options, problems)
             if problems.errors:
                 problems.settle()
@@ -69,6 +68,7 @@ def ablate(args: Namespace) -> None:
 
     require_folder(args.out)
     base = base_settings(args.out, asked_settings(args))
+    _require_use_for_window(args, Settings.of(base))
     seeds = args.seeds if args.seed is None else [args.seed]
     with start_runtime(args.device, args.workers) as runtime:
         catalog = training_catalog(args, Settings.of(base))
@@ -103,6 +103,11 @@ def demo(args: Namespace) -> None:
         plots.score_curves(scores, plots.spread(videos, violent=9, normal=3), title), picture
     )
     print(f"score curves over the ground truth: {picture}")
+
+
+def _require_use_for_window(args: Namespace, settings: Settings) -> None:
+    if args.window and not settings.model.live:
+        raise InputError("--window needs --live")
 
 
 def _print_result(run: Run, catalog: Catalog, result: dict[str, Any], tested: bool = True) -> None:

@@ -21,7 +21,7 @@ def continues(ptr: Tensor, rows: int) -> Tensor:
 def changes_over_time(x: Tensor, linked: Tensor, causal: bool = False) -> Tensor:
     """Each row's mean absolute difference from its neighbours in the video, or from the earlier."""
     links = F.pad(linked[1:, None].to(x.dtype), (0, 0, 1, 1))
-    steps = F.pad(x.diff(dim=0).abs(), (0, 0, 1, 1)) * links
+    steps = (F.pad(x.diff(dim=0).abs(), (0, 0, 1, 1)) * links)[: len(x) + 1]  # x may be empty
     if causal:
         return steps[:-1]
     return (steps[:-1] + steps[1:]) / (links[:-1] + links[1:]).clamp_min(1)

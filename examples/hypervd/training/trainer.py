@@ -198,7 +198,7 @@ class Trainer:
             return s.rate(epoch)
         # An extension goes on from the rate that was reached, so that it never climbs.
         end = self.earlier_ends[-1]
-        return s.rate(epoch) * self.history[end - 1]["lr"] / s.rate(end)
+        return s.rate(epoch) * (self.history[end - 1]["lr"] / s.rate(end))
 
     def _train_epoch(self, epoch: int, bar: tqdm) -> dict[str, float]:
         runtime = self.runtime
