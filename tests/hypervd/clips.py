@@ -30,11 +30,13 @@ def write_clip(
     rotation, aspect = options.pop("rotation", 0), options.pop("aspect", None)
     with av.open(str(path), "w", options=options) as file:
         fast = (
-            {"preset": "ultrafast", "crf": "10", "g": "12"} if codec == "libx264" else {"qmax": "2"}
+            {"preset": "ultrafast", "crf": "10", "g": "12", "bf": "2"}
+            if codec == "libx264"
+            else {"qmax": "2"}
         )
         video = file.add_stream(codec, rate=Fraction(fps).limit_denominator(1001), options=fast)
         video.cctx.height, video.cctx.width = paint(0).shape[:2]
-        base = Fraction(1, 24000) if codec == "libx264" else 1 / Fraction(fps)
+        base = Fraction(1, 24000) if path.suffix != ".avi" else 1 / Fraction(fps)
         video.cctx.time_base, video.cctx.thread_count = base, 1
         if rotation:
             video.set_display_rotation(rotation)

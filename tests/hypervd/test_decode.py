@@ -1,13 +1,14 @@
 import tracemalloc
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.extract.decode import at_fixed_rate, file_snippets, pictures_at
+from lorentzgnn_hypervd.extract.decode import LiveFeed, at_fixed_rate, file_snippets, pictures_at
 from lorentzgnn_hypervd.extract.pictures import Cropper, scaled
 from lorentzgnn_hypervd.extract.sound import RATE, SAMPLES
 from tests.hypervd.clips import GREY_PER_SECOND, write_clip
@@ -29,6 +30,7 @@ def shown_times(path):
         ("a.mkv", 60, "libx264"),
         ("a.ts", 25, "libx264"),
         ("a.avi", 5, "mpeg4"),
+        ("a.avi", 12, "libx264"),
         ("a.mov", 1, "libx264"),
     ],
 )
@@ -105,6 +107,13 @@ def test_sound_that_starts_late_and_ends_early_lies_at_its_time(tmp_path, name, 
             assert tone.std() == pytest.approx(0.5**1.5 * (5 / 6 if layout == "5.1" else 1), 0.1)
 
 
+def test_sound_that_starts_very_late_is_no_new_timeline(tmp_path):
+    path = write_clip(tmp_path / "a.ts", 16, fps=6, sound=("mono", 8000, 14.1, 16))
+    with av.open(path) as container:
+        for snippets in (file_snippets(path, audio=True), LiveFeed(container, "a", audio=True)):
+            assert [s.sound.std() > 0.1 for s in snippets] == 21 * [False] + 3 * [True]
+
+
 def test_no_sound_is_silence(tmp_path):
     sounds = [s.sound for s in file_snippets(write_clip(tmp_path / "a.mp4"), audio=True)]
     assert np.array_equal(sounds, np.zeros((3, SAMPLES)))
@@ -124,7 +133,7 @@ def test_a_file_that_was_cut_short_is_broken(tmp_path, name):
         list(file_snippets(path, audio=True))
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
 def test_pictures_are_found_by_their_time(tmp_path, name):
     found = pictures_at(write_clip(tmp_path / name, 5), [0, 1.3, 1.3, 4.9])
     assert list(map(time_of, found)) == pytest.approx([0, 1.3, 1.3, 4.9], abs=0.08)

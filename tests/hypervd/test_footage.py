@@ -1,6 +1,8 @@
 """From video files to features, scores, pages and alerts, with a tiny random extractor."""
 
 import json
+import re
+import shlex
 import shutil
 import socket
 import threading
@@ -11,8 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
-from lorentzgnn_hypervd.cli import main
+from lorentzgnn_hypervd.cli import build_parser, main
 from lorentzgnn_hypervd.cli.extraction import extract_videos
 from lorentzgnn_hypervd.cli.watching import Announcer
 from lorentzgnn_hypervd.data.footage import find_footage
@@ -40,15 +43,18 @@ def _studio(tmp_path_factory):
     write_clip(root / "new/street.ts", 8, fight_between(2, 4), fps=30, sound=("stereo", 8000, 1, 8))
     write_clip(root / f"new/{HOSTILE}.mp4", 4, fight_between(2, 9), rotation=90)
     extract = ["extract", root / "videos", "--out", root / "features", "--extractor", model]
-    train = ["train", root / "features", "--out", root / "run", "--live", "--recipe", "tuned"]
-    for words in (extract, [*train, *TINY, "--epochs", 4, "--lr", 0.01, "--no-motion"]):
+    train = ["train", root / "features", *TINY, "--live", "--window", 2, "--lr", 0.01]
+    train += ["--recipe", "tuned", "--no-motion", "--select", "last", "--epochs"]
+    # On so few clips, only a run without sound learns the red for certain.
+    runs = [*train, 3, "--out", root / "run", "--no-audio"], [*train, 1, "--out", root / "heard"]
+    for words in (extract, *runs):
         assert main(list(map(str, words))) == 0
     return root
 
 
 @pytest.fixture
 def studio(_studio, tmp_path, monkeypatch):
-    """Work in a folder with `videos`, their `features`, a live `run` on them, and `new` videos."""
+    """Work among `videos`, their `features`, live `run` and `heard`, and `new` videos."""
     monkeypatch.chdir(shutil.copytree(_studio, tmp_path / "studio"))
 
 
@@ -91,7 +97,7 @@ def test_labels_come_from_folders_and_names(tmp_path):
 def test_labels_come_from_a_table(tmp_path):
     touch(tmp_path, "one/a.mp4", "two/a.mp4", "fight/b c.mp4", "d.mp4")
     table = tmp_path / "labels.csv"
-    rows = "one\\a.mp4;1;test;3 9", "", "B C;normal;;", "/old/place/two/a;violent;;"
+    rows = "one\\a.mp4;1;test;3 9", "", "B C;No fight;;", "/old/place/two/a;violent;;"
     table.write_text("\r\n".join(["My clips", "", "Video;Label;Split;Intervals", *rows]), "utf-16")
     videos = {video.name: video for video in find_footage(tmp_path, table)}
     assert [video.label for video in videos.values()] == [None, 0, 1, 1]
@@ -213,20 +219,22 @@ def test_another_extractor_is_refused(hypervd, studio, run):
     )
 
 
-def test_videos_features_and_watch_give_the_same_scores(hypervd, studio):
+@pytest.mark.parametrize("name", ["run", "heard"])
+def test_videos_features_and_watch_give_the_same_scores(hypervd, studio, name):
     assert hypervd(*EXTRACT).code == 0
     for source, out in (("out", "stored"), ("new/street.ts", "direct")):
-        assert hypervd("predict", source, "--checkpoint", "run", "--out", out).code == 0
+        assert hypervd("predict", source, "--checkpoint", name, "--out", out).code == 0
     scores = scores_of("direct", "street")
     np.testing.assert_allclose(scores, scores_of("stored", "street"), atol=1e-5)
     assert scores[:, 0] == pytest.approx(np.arange(12) * 2 / 3)
-    (event,) = read_rows(Path("direct/events.csv"))
-    assert float(event["start_s"]) == 2 and 4 <= float(event["end_s"]) < 8
-
-    outcome = hypervd("watch", "new/street.ts", "--checkpoint", "run", "--scores")
+    outcome = hypervd("watch", "new/street.ts", "--checkpoint", name, "--scores")
     np.testing.assert_allclose(watched(outcome), scores, atol=1e-5)
-    (start,), (end,) = lines_of(outcome, "start"), lines_of(outcome, "end")
-    assert (start["start_s"], end["end_s"]) == (float(event["start_s"]), float(event["end_s"]))
+    events = [
+        (float(x["start_s"]), float(x["end_s"])) for x in read_rows(Path("direct/events.csv"))
+    ]
+    assert [(x["start_s"], x["end_s"]) for x in lines_of(outcome, "end")] == events
+    if name == "run":
+        assert events == [pytest.approx((2, 4), abs=0.7)]
 
 
 def watched(outcome):
@@ -272,7 +280,7 @@ def serve(*visits):
 
 
 def test_watch_outlasts_a_stream_that_stalls_and_drops(hypervd, studio):
-    watch = "watch", "--checkpoint", "run", "--scores"
+    watch = "watch", "--checkpoint", "heard", "--scores", "--event-threshold", 0
     expected, data = watched(hypervd(*watch, "new/street.ts")), Path("new/street.ts").read_bytes()
     head, tail = data[: len(data) * 2 // 5], data[len(data) * 2 // 5 :]
     with serve([head, 0.3, tail], [head, None], [head], [data]) as url:
@@ -290,7 +298,7 @@ def test_watch_outlasts_a_stream_that_stalls_and_drops(hypervd, studio):
 
 def test_watch_reads_a_device(hypervd, studio):
     words = "testsrc=duration=2:size=64x48:rate=10", "--format", "lavfi", "--scores"
-    outcome = hypervd("watch", *words, "--checkpoint", "run")
+    outcome = hypervd("watch", *words, "--checkpoint", "heard")
     assert outcome.code == 0 and len(watched(outcome)) == 3 and "has no sound" in outcome.err
 
 
@@ -329,13 +337,32 @@ def test_the_report_outlives_the_videos(hypervd, studio):
 
 def test_annotations_count_the_videos_own_frames(hypervd, studio, monkeypatch):
     monkeypatch.setattr(embeddings, "POINTS", 20)
-    rows = "video,label,split,intervals", "street,1,test,60 120", f"{HOSTILE},1,test,48 96"
+    rows = "video,label,split,intervals", "street,1,test,B6 60 120", f"{HOSTILE},1,test,48 96"
     Path("labels.csv").write_text("\n".join(rows))
     assert hypervd(*EXTRACT, "--labels", "labels.csv").code == 0
     outcome = hypervd("evaluate", "out", "--checkpoint", "run", "--json")
-    assert json.loads(outcome.out)["ap"] > 0.95
+    assert hypervd("predict", "out", "--checkpoint", "run", "--out", "scored").code == 0
+    scores = np.concatenate([scores_of("scored", name) for name in ("street", HOSTILE)])
+    violent, frames = (scores[:, 0] >= 2) & (scores[:, 0] < 4), [20] * 12 + [16] * 6
+    expected = average_precision_score(violent, scores[:, 2], sample_weight=frames)
+    assert json.loads(outcome.out)["ap"] == pytest.approx(expected)
     words = "--out", "hlnet", "--model", "hlnet", "--epochs", 1, "--no-adapt-to-size"
     assert hypervd("train", "features", *words).code == 0
     assert hypervd("report", "out", "--checkpoint", "hlnet", "--event-threshold", 0).code == 0
     text = Path("report.html").read_text(encoding="utf-8")
     assert "<h1>HL-Net on" in text and "CO-SNE" in text and text.count("data:image/jpeg") == 2
+
+
+def test_the_manual_runs(hypervd, studio, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/hypervd-video.md").read_text(encoding="utf-8")
+    monkeypatch.setattr("lorentzgnn_hypervd.cli.extraction.DEFAULT_EXTRACTOR", "tiny")
+    blocks = re.findall(r"```(\w+)\n(.*?)```", manual.replace("\\\n", ""), re.S)
+    Path("labels.csv").write_text(*(text for kind, text in blocks if kind == "text"))
+    for kind, text in blocks:
+        for words in map(shlex.split, re.findall(r"hypervd (.*)", text)):
+            if kind == "sh":  # it needs files or processes that we do not have
+                build_parser().parse_args(words)
+            else:
+                shorter = [*TINY, "--epochs", 1] if words[0] == "train" else []
+                assert hypervd(*words, *shorter).code == 0
+    assert [row["split"] for row in read_rows(Path("features/manifest.csv"))].count("test") == 2

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from lorentzgnn_hypervd.runtime import Runtime
 
 _FEATURES, _MANIFEST, _WRITTEN = "features", "manifest.csv", "manifest.digest"
+_LONGEST_WAIT = timedelta(days=30)
 
 
 def extract(args: Namespace) -> int:
@@ -105,7 +107,8 @@ def extract_videos(
     own = sorted(sorted(range(len(videos)), key=size)[runtime.rank :: runtime.processes])
     outcomes: dict[int, Video | str] = {}
     hidden = None if runtime.is_main else True
-    with tqdm(desc="snippets", unit="", position=1, leave=False, disable=hidden) as snippets:
+    snippets = tqdm(desc="snippets", unit="", position=1, leave=False, disable=hidden)
+    with _patient_wait(), snippets:
         for index in tqdm(own, "extracting", unit="video", position=0, disable=hidden):
             try:
                 add_video(videos[index], folder, extractor, snippets.update)
@@ -117,6 +120,17 @@ def extract_videos(
     ordered = [(video, outcomes[index]) for index, video in enumerate(videos)]
     faults = {video: [outcome] for video, outcome in ordered if isinstance(outcome, str)}
     return [outcome for _, outcome in ordered if isinstance(outcome, Video)], faults
+
+
+@contextmanager
+def _patient_wait() -> Iterator[None]:
+    """Wait for all processes at the end. One video may outlast the minutes that torch allows."""
+    import torch.distributed as dist
+
+    group = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT) if dist.is_initialized() else None
+    yield
+    if group is not None:
+        dist.barrier(group)
 
 
 def extractor_for(checkpoint: Checkpoint, args: Namespace, runtime: Runtime) -> Extractor:

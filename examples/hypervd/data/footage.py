@@ -4,11 +4,12 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from lorentzgnn.io import InputError, read_table
 from lorentzgnn_hypervd.data.manifest import LABEL_COLUMNS, SPLITS, read_labels, unify_classes
+from lorentzgnn_hypervd.data.provenance import RECORD_NAME
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.data.xd_violence import video_from_name
 from lorentzgnn_hypervd.errors import logger
@@ -18,7 +19,7 @@ _KINDS = """3g2 3gp 264 asf avi dav divx dv f4v flv gif h264 h265 hevc m2ts m2v 
 mp4 mpeg mpg mts mxf nut ogv ts vob webm wmv y4m"""
 SUFFIXES = frozenset(f".{kind}" for kind in _KINDS.split())
 _VIOLENT = "violen(t|ce)|fight(s|ing)?"
-_FOLDER_LABELS = {
+_LABEL_WORDS = {
     0: re.compile(f"(normal|negative|(no|non|not)({_VIOLENT}))(videos?)?"),
     1: re.compile(f"(abnormal|anomal(y|ies|ous)|positive|{_VIOLENT})(videos?)?"),
 }
@@ -30,8 +31,12 @@ def is_footage(source: Path) -> bool:
         return source.suffix.lower() in SUFFIXES
     if (source / "manifest.csv").exists():
         return False
-    suffixes = {path.suffix.lower() for path in _walk(source)}
-    return ".npy" not in suffixes and not SUFFIXES.isdisjoint(suffixes)
+    found = False
+    for path in _walk(source):
+        if path.suffix == ".npy":
+            return False
+        found = found or path.suffix.lower() in SUFFIXES
+    return found
 
 
 def find_footage(
@@ -49,7 +54,8 @@ def find_footage(
         raise InputError(f"{source}: no such file or folder")
     root, paths = source.parent, [source]
     if source.is_dir():
-        root, paths = source, sorted(p for p in _walk(source) if p.suffix.lower() in SUFFIXES)
+        files = _walk(source, lambda error: logger.warning("warning: left out: %s", error))
+        root, paths = source, sorted(path for path in files if path.suffix.lower() in SUFFIXES)
     if not paths:
         raise InputError(f"{source}: holds no video files, such as .mp4, .mkv, .avi or .mov")
     places = [PurePosixPath(_printable(path.relative_to(root).as_posix())) for path in paths]
@@ -71,14 +77,12 @@ def find_footage(
     return videos
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """Links are followed, but not round a loop. Hidden files, as macOS leaves them, are left."""
+def _walk(folder: Path, on_error: Callable[[OSError], object] | None = None) -> Iterator[Path]:
+    """Links are followed, but not round a loop. Hidden files and our own features are left."""
     seen = set()
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, files in folder.walk(on_error=refuse, follow_symlinks=True):
+    for parent, folders, files in folder.walk(on_error=on_error, follow_symlinks=True):
+        if RECORD_NAME in files:
+            continue
         seen.add(parent.resolve())
         visible = (name for name in sorted(folders) if not name.startswith("."))
         folders[:] = [name for name in visible if (parent / name).resolve() not in seen]
@@ -99,9 +103,14 @@ def _label_by_folder(video: Video, folder: str, named: dict[str, int]) -> None:
         video.label, video.classes = named[word], (folder,) * named[word]
     elif split := SPLITS.get(word.removesuffix("ing")):
         video.split = split
-    else:
-        labels = (label for label, words in _FOLDER_LABELS.items() if words.fullmatch(word))
-        video.label = next(labels, video.label)
+    elif (label := _meaning(folder)) is not None:
+        video.label = label
+
+
+def _meaning(name: str) -> int | None:
+    return next(
+        (label for label, words in _LABEL_WORDS.items() if words.fullmatch(_word(name))), None
+    )
 
 
 def _label_by_table(videos: dict[PurePosixPath, Video], table: Path) -> None:
@@ -120,10 +129,12 @@ def _label_by_table(videos: dict[PurePosixPath, Video], table: Path) -> None:
     strangers = []
     for at, row in rows:
         name = row.pop("video")
+        if (label := _meaning(row.get("label", ""))) is not None:
+            row["label"] = str(label)
         parts = _key(name).split("/")
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        found = partial.get("/".join(parts), [])
-        found = exact.get("/".join(parts)) or found or next(filter(None, map(exact.get, tails)), [])
+        whole, *tails = ("/".join(parts[start:]) for start in range(len(parts)))
+        matches = exact.get(whole), partial.get(whole), *map(exact.get, tails)
+        found = next(filter(None, matches), [])
         if len(found) > 1:
             raise InputError(f"{at}: {name!r} may be {found[0].name!r} or {found[1].name!r}")
         if not found:

@@ -36,3 +36,8 @@ def read_intervals(words: list[str], place: str, fault: str) -> list[Interval]:
                 "marks; write it as one interval in plain digits"
             )
     return intervals
+
+
+def spell_intervals(intervals: tuple[Interval, ...]) -> str:
+    codes = {kind: code for code, kind in CLASSES.items()}  # a name may be of two words
+    return " ".join(f"{codes.get(i.kind, i.kind)} {i.start} {i.end}".strip() for i in intervals)

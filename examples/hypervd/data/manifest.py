@@ -16,7 +16,7 @@ from lorentzgnn.io import (
     tidy_name,
     write_table,
 )
-from lorentzgnn_hypervd.data.intervals import read_intervals
+from lorentzgnn_hypervd.data.intervals import read_intervals, spell_intervals
 from lorentzgnn_hypervd.data.video import MAX_FRAMES, Video
 from lorentzgnn_hypervd.errors import Problems
 from lorentzgnn_hypervd.settings import Timing
@@ -122,7 +122,7 @@ def write_manifest(path: Path, videos: Iterable[Video]) -> None:
             "split": video.split,
             "label": video.label,
             "class": video.classes[0] if video.classes else "",
-            "intervals": " ".join(f"{i.kind} {i.start} {i.end}".strip() for i in video.intervals),
+            "intervals": spell_intervals(video.intervals),
             "fps": video.timing.fps,
             "snippet_s": video.snippet_s,
             "visual": video.visual_files[0].relative_to(path.parent).as_posix(),

@@ -47,10 +47,21 @@ class Track:
         self.end = 0.0  # of the latest frame
         self.packets = self.damaged = 0
         self._origin = None if container.start_time is None else container.start_time / av.time_base
+        # AVI stores no times of display, and FFmpeg's guesses are out of order around B-frames.
+        self._by_arrival = container.format.name == "avi" and stream.type == "video"
+        self._origin = None if self._by_arrival else self._origin
         self._start: float | None = None
+        self._reached = 0.0  # by any of the container's streams
         self._may_jump = live or bool(container.format.flags & av.format.Flags.ts_discont.value)
 
     def decode(self, packet: av.Packet) -> Iterator[Timed]:
+        """A packet of another stream only shows that time goes on, while this one has a gap."""
+        if packet.stream.index != self.stream.index:
+            if packet.pts is not None and self._origin is not None:
+                time = float(packet.pts * packet.time_base) - self._origin
+                if self._reached < time < self._reached + _FORWARD_S:
+                    self._reached = time
+            return
         self.packets += self._start is not None  # a recording may begin between key frames
         try:
             frames = packet.decode()
@@ -61,19 +72,27 @@ class Track:
             yield self._place(frame)
 
     def frames(self) -> Iterator[Timed]:
-        for packet in self.stream.container.demux(self.stream):
+        container = self.stream.container
+        for packet in container.demux() if self._may_jump else container.demux(self.stream):
             yield from self.decode(packet)
+
+    def seek(self, seconds: float) -> None:
+        """Go to the key frame before this time. The first frame must have been read."""
+        container = self.stream.container
+        container.seek(int(seconds * av.time_base) + (container.start_time or 0))
+        self._start = None
 
     def _place(self, frame: Any) -> Timed:
         start = self.end
-        if frame.pts is not None:
-            stamp = float(frame.pts * self.stream.time_base)
+        if (ticks := frame.dts if self._by_arrival else frame.pts) is not None:
+            stamp = float(ticks * self.stream.time_base)
             self._origin = stamp if self._origin is None else self._origin
             start = stamp - self._origin
             went_back = self._start is not None and start < self._start - _BACK_S
-            if went_back or (self._may_jump and start > self.end + _FORWARD_S):
-                self._origin, start = stamp - self.end, self.end
+            if went_back or (self._may_jump and start > self._reached + _FORWARD_S):
+                self._origin, start = stamp - self._reached, self._reached
         self._start, self.end = start, start + self._duration(frame)
+        self._reached = max(self._reached, self.end)
         if isinstance(frame, av.VideoFrame):
             frame = Picture(frame, float(self.stream.sample_aspect_ratio or 1))
         return start, self.end, frame
@@ -99,8 +118,9 @@ def video_stream(container: InputContainer, name: object) -> av.VideoStream:
 
 
 def _audio_stream(container: InputContainer, name: object) -> Any:
-    stream = container.streams.best("audio")
-    if container.streams.audio and (stream is None or stream.cctx is None):
+    # FFmpeg finds no best stream if the sound starts after the part that it probes.
+    stream = container.streams.best("audio") or next(iter(container.streams.audio), None)
+    if stream and stream.cctx is None:
         raise InputError(f"{name}: its sound is in a format that cannot be decoded")
     return stream
 
@@ -202,12 +222,14 @@ def pictures_at(path: Path, times: Iterable[float]) -> Iterator[Picture]:
         stream = video_stream(container, path)
         # In a format without an index, seeking may land after the key frame that is needed.
         has_index = stream.frames or "matroska" in container.format.name
-        frames, shown, following = Track(stream).frames(), None, None
+        track, shown = Track(stream), None
+        frames = track.frames()
+        following = next(frames, None)
         for seconds in times:
-            if has_index:
-                container.seek(int(seconds * av.time_base) + (container.start_time or 0))
-                frames, shown, following = Track(stream).frames(), None, None
-            following = following or next(frames, None)
+            if has_index and following and seconds > following[0] + SNIPPET_S:
+                track.seek(seconds)
+                frames, shown = track.frames(), None
+                following = next(frames, None)
             while following and (shown is None or following[0] <= seconds):
                 shown, following = following[2], next(frames, None)
             if shown is None:
@@ -221,10 +243,9 @@ class LiveFeed:
     def __init__(self, container: InputContainer, name: str, *, audio: bool) -> None:
         self._video = Track(video_stream(container, name), live=True)
         heard = _audio_stream(container, name) if audio else None
-        tracks = [self._video, *([Track(heard, live=True)] if heard else [])]
+        self._audio = Track(heard, live=True) if heard else None
         self.has_sound = heard is not None
-        self._tracks = {track.stream.index: track for track in tracks}
-        self._packets = container.demux(*(track.stream for track in tracks))
+        self._packets = container.demux()
         self._pictures: deque[Timed] = deque()
         self._sounds: deque[Timed] = deque(maxlen=_MOST_WAITING)
         self._sound = Soundtrack(self._sound_frames() if heard else iter(())) if audio else None
@@ -234,10 +255,12 @@ class LiveFeed:
 
     def _read(self) -> bool:
         packet = next(self._packets, None)
-        if packet is not None:
-            track = self._tracks[packet.stream.index]
-            (self._pictures if track is self._video else self._sounds).extend(track.decode(packet))
-        return packet is not None
+        if packet is None:
+            return False
+        self._pictures.extend(self._video.decode(packet))
+        if self._audio:
+            self._sounds.extend(self._audio.decode(packet))
+        return True
 
     def _picture_frames(self) -> Iterator[Timed]:
         while self._pictures or self._read():

@@ -1,11 +1,13 @@
 """Video and image models from the Hugging Face hub, or from a folder in its layout."""
 
 import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel
@@ -23,12 +25,19 @@ def find_model(name: str, revision: str | None) -> Path:
     if Path(name).is_dir():
         return Path(name)
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
+        if revision:  # it never changes, so a copy spares us the network
+            with suppress(LocalEntryNotFoundError):
+                return _download(name, revision=revision, local_files_only=True)
+        return _download(name, revision=revision)
     except Exception as error:  # the hub's client also passes on those of its HTTP library
         raise InputError(
             f"--extractor {name}: not a folder, and not to be had from the Hugging Face hub: "
             f"{_first_line(error)}"
         ) from None
+
+
+def _download(name: str, **options: Any) -> Path:
+    return Path(snapshot_download(name, allow_patterns=_FILES, **options))
 
 
 class HubNetwork(nn.Module):

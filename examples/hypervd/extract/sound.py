@@ -71,7 +71,8 @@ def log_mel(samples: np.ndarray) -> np.ndarray:
 def _mel_bands() -> np.ndarray:
     """``[64, frequencies]``: triangles of height 1, with sides that are straight in mels."""
     bins = _mels(np.fft.rfftfreq(_FFT, 1 / RATE))
-    edges, step = np.linspace(*_mels(np.array([_LOW_HZ, _HIGH_HZ])), BANDS + 2, retstep=True)
+    low, high = _mels(np.array([_LOW_HZ, _HIGH_HZ])).tolist()
+    edges, step = np.linspace(low, high, BANDS + 2, retstep=True)
     return np.maximum(0, 1 - np.abs(bins - edges[1:-1, None]) / step)
 
 

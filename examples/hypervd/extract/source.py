@@ -91,12 +91,13 @@ class Source:
                     for arrival in _timed(iter(feed), start_s):
                         yield arrival
                         end_s, lost_at = arrival.end_s, None
-                if end_s >= length_s - _MISSING_S if length_s else not may_return:
+                is_whole = end_s >= length_s - _MISSING_S if length_s else not may_return
+                if is_whole:
                     return
                 cause = "it ended"
             except av.FFmpegError as error:
                 stalled = isinstance(error, av.ExitError | av.TimeoutError)
-                cause = f"nothing came for {self.stall_s:g} s" if stalled else error.strerror
+                cause = f"nothing came for {self.stall_s:g} s" if stalled else str(error.strerror)
             except InputError as error:
                 if began is None:
                     raise

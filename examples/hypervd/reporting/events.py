@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from lorentzgnn_hypervd.data.video import Video
 from lorentzgnn_hypervd.errors import InputError, logger
 from lorentzgnn_hypervd.evaluation.scores import Event, Scores, find_events
+from lorentzgnn_hypervd.extract import require_video_extra
 
 MOST_EVENTS = 1000
 _SHORT_SIDE = 120
@@ -39,7 +41,8 @@ def thumbnails(findings: list[Finding]) -> dict[Finding, str]:
     for finding in sorted(findings, key=lambda finding: finding.peak_s):
         if finding.video.footage:
             by_file[finding.video.footage].append(finding)
-    urls, causes = {}, []
+    urls: dict[Finding, str] = {}
+    causes = []
     for path, own in by_file.items():
         try:
             urls |= dict(zip(own, _jpegs(path, [finding.peak_s for finding in own]), strict=True))
@@ -51,10 +54,6 @@ def thumbnails(findings: list[Finding]) -> dict[Finding, str]:
 
 
 def _jpegs(path: Path, seconds: list[float]) -> list[str]:
-    from PIL import Image
-
-    from lorentzgnn_hypervd.extract import require_video_extra
-
     require_video_extra()
     from lorentzgnn_hypervd.extract.decode import pictures_at
     from lorentzgnn_hypervd.extract.pictures import scaled
