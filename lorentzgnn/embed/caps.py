@@ -14,6 +14,7 @@ from lorentzgnn.embed.points import detour_limit
 
 _REACH = np.exp(detour_limit("lorentz"))
 _PROBES = 256
+_NONE = np.zeros(0, dtype=np.int64)
 _CAPS_AT_ONCE = 1 << 16
 
 
@@ -42,7 +43,7 @@ def members_of_caps(
         counts = probes.query_ball_point(centres, chords, return_length=True, workers=-1)
         searched = searched[: max(int(limit * probes.n / max(counts.sum(), 1)), 1)]
     searched.sort()
-    tree, members, caps = KDTree(points[searched], balanced_tree=False), [], []
+    tree, members, caps = KDTree(points[searched], balanced_tree=False), [_NONE], [_NONE]
     for start in range(0, len(centres), _CAPS_AT_ONCE):
         part = slice(start, start + _CAPS_AT_ONCE)
         lists = tree.query_ball_point(centres[part], chords[part], return_sorted=False, workers=-1)

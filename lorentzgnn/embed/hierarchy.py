@@ -28,13 +28,14 @@ class Hierarchy(NamedTuple):
         main[child[by_depth]] = parent[by_depth]
         return main
 
-    def among(self, nodes: np.ndarray) -> Hierarchy:
-        """The part on the sorted ``nodes``, which must hold all that lie between two of them."""
-        order = self.order[np.isin(self.order, nodes)]
+    def among(self, nodes: np.ndarray, is_above: np.ndarray) -> Hierarchy:
+        """The part on the sorted ``nodes``, of which only those marked remain ancestors."""
+        ancestors, parents = (
+            csr_array(matrix[nodes][:, nodes].multiply(is_above) != 0)
+            for matrix in (self.ancestors, self.parents)
+        )
         return Hierarchy(
-            self.ancestors[nodes][:, nodes],
-            self.parents[nodes][:, nodes],
-            nodes.searchsorted(order),
+            ancestors, parents, nodes.searchsorted(self.order[np.isin(self.order, nodes)])
         )
 
 

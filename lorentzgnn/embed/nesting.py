@@ -24,6 +24,7 @@ _INTRUDER_WEIGHT, _DESCENDANT_WEIGHT = 0.5, 0.15
 _PAIRS_A_NODE, _LEAST_PAIRS = 20, 100_000
 _FLAT_RIVALS = 40
 _HARD_LIMIT = 2.0  # beyond the soft one, on how far caps shrink
+_LIMIT_WEIGHT = 10.0
 _FLAT = Euclidean()
 
 
@@ -99,7 +100,10 @@ class CapLayout(Layout):
         before, family = forest.place_among_siblings(forest.size)
         shrink = (0.7 if width > 2 else 0.9) + np.log(family / forest.size) / (width - 1)
         self.max_shrink = min(max_shrink, max(forest.along_paths(shrink).max(), 6))
-        shrink /= self._excess(shrink, self.max_shrink)
+        squeeze = self._excess(shrink, self.max_shrink)
+        shrink /= squeeze
+        # Where room is short, the first levels would take all of it from the last.
+        self._least_size = np.where(squeeze > 1.5, np.log(shrink) - 0.4, -np.inf)
         is_root = forest.parent < 0
         chord_above = 2 * np.exp(shrink - forest.along_paths(shrink))
         # Where caps shrink slowly, only short steps keep a random walk inside them.
@@ -127,6 +131,7 @@ class CapLayout(Layout):
 
     def constrain(self) -> None:
         sizes = self.sizes.detach().numpy()
+        np.maximum(sizes, self._least_size, out=sizes)
         sizes -= np.log(self._excess(np.exp(sizes), self.max_shrink + _HARD_LIMIT))
 
     def place(self) -> tuple[Tensor, Tensor]:
@@ -134,7 +139,7 @@ class CapLayout(Layout):
         log_chord = np.log(2) - _AlongPaths.apply(shrink, self.forest)
         if log_chord.requires_grad:  # the gradient of a hinge at the soft limit
             too_small = (log_chord < np.log(2) - self.max_shrink).double()
-            log_chord.register_hook(lambda grad: grad - too_small)
+            log_chord.register_hook(lambda grad: grad - _LIMIT_WEIGHT * too_small)
         scale = self._unit * (log_chord + shrink).exp()
         sums = _AlongPaths.apply(self.offsets * scale[:, None], self.forest)
         return sums / sums.norm(dim=1, keepdim=True), log_chord

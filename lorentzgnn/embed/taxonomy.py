@@ -41,17 +41,13 @@ def _directions_and_radii(
     progress: str | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     count, parent = len(descendants), hierarchy.main_parents()
-    is_top = descendants == count - 1  # at the origin it is everyone's ancestor
-    is_plain = (descendants == 0) & (np.diff(hierarchy.parents.indptr) == 1) & ~is_top[parent]
-    if descendants.max() == hierarchy.ancestors.nnz == count - 1:  # a root and its leaves
-        direction, spacing = _lattice(np.arange(count), np.full(count, count), width - 1)
-        direction = _beside(np.eye(width)[np.zeros(count, dtype=int)], direction)
-        return direction, np.where(is_top, 0, radius_of_cap(0.1 * spacing))
-    core = np.flatnonzero(~is_plain & ~is_top)
-    has_cap = descendants[core] > 0
-    layout = CapLayout(
-        hierarchy.among(core), width, rng, _MAX_SHRINK[manifold], np.flatnonzero(has_cap)
-    )
+    # At the origin it is everyone's ancestor, so it is fitted only as a place for its own leaves.
+    is_top = descendants == count - 1
+    is_plain = (descendants == 0) & (np.diff(hierarchy.parents.indptr) == 1)
+    core = np.flatnonzero(~is_plain)
+    has_cap = ((descendants > 0) & ~is_top)[core]
+    fitted = hierarchy.among(core, has_cap)
+    layout = CapLayout(fitted, width, rng, _MAX_SHRINK[manifold], np.flatnonzero(has_cap))
     leaves = np.flatnonzero(is_plain)
     followers = np.bincount(parent[leaves], minlength=count)
     points, reach = train(layout, np.sqrt(1 + followers[core]), progress)
