@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.extract.decode import LiveFeed, at_fixed_rate, file_snippets, pictures_at
-from lorentzgnn_hypervd.extract.pictures import Cropper, scaled
+from lorentzgnn_hypervd.extract.pictures import CROPS, Scaler
 from lorentzgnn_hypervd.extract.sound import RATE, SAMPLES
 from tests.hypervd.clips import GREY_PER_SECOND, write_clip
+
+scaled = Scaler().scaled
 
 
 def time_of(picture):
@@ -73,7 +75,7 @@ def test_a_phones_video_is_turned_upright(tmp_path, rotation):
     path = write_clip(tmp_path / "a.mp4", paint=lambda _: stored, rotation=rotation)
     *_, last = file_snippets(path, audio=False)
     assert np.abs(scaled(last.pictures[-1], 48).astype(int) - upright).mean() < 3
-    assert Cropper(16, 1, whole=True)(last.pictures[:1])[0, 0, :7, :7].min() > 200
+    assert Scaler().grey_squares(last.pictures[:1], 16)[0, :7, :7].min() > 200
 
 
 def test_wide_pixels_are_stretched(tmp_path):
@@ -85,7 +87,7 @@ def test_the_crops_are_the_centre_and_the_corners(tmp_path):
     rows, columns = np.mgrid[:256, :320]
     ramps = np.stack([rows // 2, columns // 2, 0 * rows + 99], axis=-1).astype(np.uint8)
     (picture,) = pictures_at(write_clip(tmp_path / "a.mp4", 0.1, lambda _: ramps), [0])
-    crops = Cropper(224, 5, whole=False)([picture])[:, 0]
+    crops = Scaler().crops([picture], CROPS, 224)[:, 0]
     corners = [(16, 48), (0, 0), (0, 96), (32, 0), (32, 96)]
     for crop, (y, x) in zip(crops, corners, strict=True):
         assert np.abs(crop.astype(int) - ramps[y : y + 224, x : x + 224]).mean() < 2

@@ -9,6 +9,7 @@ from transformers import AutoModel, audio_utils
 from lorentzgnn_hypervd.errors import InputError
 from lorentzgnn_hypervd.extract.hub import HubNetwork, find_model
 from lorentzgnn_hypervd.extract.i3d import I3D
+from lorentzgnn_hypervd.extract.motion import Motion, Window, optical_flow
 from lorentzgnn_hypervd.extract.sound import SAMPLES, log_mel
 from lorentzgnn_hypervd.extract.vggish import MelStatistics, VGGish
 from lorentzgnn_hypervd.extract.weights import load_weights
@@ -56,6 +57,35 @@ def test_vggish_follows_its_definition():
     for index in (0, 2, 4):
         x = F.linear(x, *of(f"embeddings.{index}")).relu()
     torch.testing.assert_close(network(windows).double(), x, atol=1e-6, rtol=0)
+
+
+def texture(right=0.0, down=0.0):
+    y, x = np.mgrid[:112, :112] - np.array([down, right])[:, None, None]
+    return 0.5 + 0.2 * (np.sin(x / 5 + np.sin(y / 9)) + np.sin(y / 6 + np.cos(x / 11)))
+
+
+@pytest.mark.parametrize("shift", [(0.5, 0), (-2, 1), (3, -4)])
+def test_the_flow_is_the_shift(shift):
+    before, after = (torch.tensor(x).float()[None, None] for x in (texture(), texture(*shift)))
+    inner = optical_flow(before, after)[0, :, 16:-16, 16:-16].flatten(1)
+    assert inner.median(dim=1).values.tolist() == pytest.approx(shift, abs=0.2)
+
+
+def test_motion_finds_a_struggle_and_not_a_pan():
+    def film(paint):
+        return Motion(np.stack([255 * paint(step) for step in range(6)]).astype(np.uint8))
+
+    def struggle(step):
+        picture = texture()
+        picture[8:32, 84:104] = texture(2 * (-1) ** step)[8:32, 84:104]
+        return picture
+
+    still, pan, fight = film(lambda _: texture()), film(texture), film(struggle)
+    assert still.features().abs().max() < 1e-3 and still.window(1.5) == Window()
+    agitation = [motion.features().view(8, 32)[2, -1].expm1() for motion in (pan, fight)]
+    assert agitation[1] > 10 * agitation[0]
+    size, down, right = fight.window(1.5)
+    assert size == 0.5 and down < 0.2 and right > 0.8
 
 
 def test_weights_are_read_without_running_code(tmp_path):

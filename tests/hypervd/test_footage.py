@@ -118,7 +118,7 @@ def test_extract_writes_what_the_other_commands_take(hypervd, studio):
     assert hypervd(*EXTRACT, "--crops", 5).code == 0
     row = read_rows(Path("out/manifest.csv"))[1]
     assert (row["video"], row["label"], float(row["fps"])) == ("street", "", 30)
-    assert np.load(Path("out", row["visual"])).shape == (12, 5, 16)
+    assert np.load(Path("out", row["visual"])).shape == (12, 5, 16 + 256)
     assert np.load(Path("out", row["audio"])).any(axis=1).tolist() == [False] + 11 * [True]
     assert hypervd("check", "out", "--checkpoint", "run").code == 0
     assert "run `hypervd extract`" in hypervd("train", "videos", "--out", "other").error()

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lorentzgnn_hypervd.data.provenance import FORMAT_VERSION, Record
 from lorentzgnn_hypervd.errors import InputError
-from lorentzgnn_hypervd.extract.decode import FRAMES, Snippet
+from lorentzgnn_hypervd.extract.decode import FRAMES, Picture, Snippet
 from lorentzgnn_hypervd.extract.i3d import I3D
-from lorentzgnn_hypervd.extract.pictures import Cropper
+from lorentzgnn_hypervd.extract.motion import FRAME_STEP, SIDE, Motion, Window
+from lorentzgnn_hypervd.extract.pictures import CROPS, Scaler, aspect
 from lorentzgnn_hypervd.extract.sound import log_mel
 from lorentzgnn_hypervd.extract.vggish import MelStatistics, VGGish
 from lorentzgnn_hypervd.extract.weights import load_weights
@@ -43,7 +44,7 @@ class Extractor:
         self._device = device
         self._visual = visual.to(device)
         self._audio = None if audio is None else audio.to(device)
-        self._crop = Cropper(visual.side, recipe.crops, whole=visual.sees_whole)
+        self._scaler, self._crops = Scaler(), CROPS[: recipe.crops]
         # The middle frame of each equal part of the snippet.
         self._frames = [FRAMES * (2 * i + 1) // (2 * visual.frames) for i in range(visual.frames)]
 
@@ -53,12 +54,22 @@ class Extractor:
 
         Snippets are never batched, so their features do not depend on how they were read.
         """
-        clips = self._crop([snippet.pictures[index] for index in self._frames])
-        features = {"visual": self._visual(torch.from_numpy(clips).to(self._device))}
+        features = {"visual": self._see(snippet.pictures)}
         if self._audio is not None and snippet.sound is not None:
             windows = torch.from_numpy(log_mel(snippet.sound)).to(self._device)
             features["audio"] = self._audio(windows.unsqueeze(0))[0]
         return {name: values.cpu().numpy() for name, values in features.items()}
+
+    def _see(self, pictures: list[Picture]) -> Tensor:
+        if isinstance(self._visual, I3D):  # the paper's recipe
+            return self._encode(pictures, self._crops)
+        motion = Motion(self._scaler.grey_squares(pictures[::FRAME_STEP], SIDE))
+        looks = self._encode(pictures, [motion.window(aspect(pictures[0])), *self._crops[1:]])
+        return torch.cat([looks, motion.features().expand(len(looks), -1)], dim=1)
+
+    def _encode(self, pictures: list[Picture], windows: list[Window]) -> Tensor:
+        clips = self._scaler.crops([pictures[i] for i in self._frames], windows, self._visual.side)
+        return self._visual(torch.from_numpy(clips).to(self._device)).cpu()
 
 
 def _visual_network(recipe: Recipe) -> tuple[Any, dict[str, Any]]:
@@ -72,7 +83,7 @@ def _visual_network(recipe: Recipe) -> tuple[Any, dict[str, Any]]:
 
     folder = find_model(recipe.name, recipe.revision)
     network = HubNetwork(folder, recipe.name)
-    digest = _digest(network, network.side, network.frames)
+    digest = _digest(network, network.side, network.frames, SIDE, FRAME_STEP)
     if folder == Path(recipe.name):
         return network, {"name": str(folder.resolve()), "digest": digest}
     return network, {"name": recipe.name, "digest": digest, "revision": folder.name}

@@ -43,7 +43,6 @@ def _download(name: str, **options: Any) -> Path:
 class HubNetwork(nn.Module):
     """From RGB bytes ``[N, frames, side, side, 3]`` to the model's pooled output ``[N, D]``."""
 
-    sees_whole = True  # a fight at the edge of the picture counts too
     mean: Tensor
     std: Tensor
 

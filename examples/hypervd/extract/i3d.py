@@ -58,7 +58,7 @@ class _Mixed(nn.Module):
 class I3D(nn.Module):
     """From RGB bytes ``[N, 16, 224, 224, 3]`` to the mean of ``Mixed_5c``, ``[N, 1024]``."""
 
-    side, frames, sees_whole = 224, 16, False
+    side, frames = 224, 16
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,47 +1,63 @@
-"""From decoded frames to the upright square crops that a network sees."""
+"""From decoded frames to the upright pictures that a network sees."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from lorentzgnn_hypervd.extract.decode import Picture
+from lorentzgnn_hypervd.extract.motion import Window
 
-_MARGIN = 256 / 224  # the short side, against a crop's
+_CROP = 224 / 256  # of the short side
+CROPS = [Window(_CROP, *place) for place in ((0.5, 0.5), (0, 0), (0, 1), (1, 0), (1, 1))]
 _MOST_ASPECT = 8
 
 
-class Cropper:
-    """Crop 0 is the centre, or with ``whole`` all of the picture. Crops 1 to 4 are the corners."""
-
-    def __init__(self, side: int, crops: int, *, whole: bool) -> None:
-        self.side, self.crops, self.whole = side, crops, whole
-        self._scalers = VideoReformatter(), VideoReformatter()  # each keeps its filters
-
-    def __call__(self, frames: Sequence[Picture]) -> np.ndarray:
-        """RGB bytes ``[crops, frames, side, side, 3]``."""
-        return np.stack([self._cut(frame) for frame in frames], axis=1)
-
-    def _cut(self, frame: Picture) -> np.ndarray:
-        side, crops = self.side, []
-        if self.whole:
-            crops.append(_upright(frame, side, side, self._scalers[0]))
-        if len(crops) < self.crops:
-            picture = scaled(frame, round(side * _MARGIN), self._scalers[1])
-            down, right = picture.shape[0] - side, picture.shape[1] - side
-            places = [(down // 2, right // 2), (0, 0), (0, right), (down, 0), (down, right)]
-            crops += [picture[y : y + side, x : x + side] for y, x in places][len(crops) :]
-        return np.stack(crops[: self.crops])
+def aspect(picture: Picture) -> float:
+    """Width over height, as a player shows it."""
+    stored = picture.data.width / picture.data.height * picture.pixel_aspect
+    return min(max(1 / stored if _turns(picture) % 2 else stored, 1 / _MOST_ASPECT), _MOST_ASPECT)
 
 
-def scaled(frame: Picture, short_side: int, scaler: VideoReformatter | None = None) -> np.ndarray:
-    """The picture as a player shows it, in RGB bytes ``[height, width, 3]``."""
-    aspect = frame.data.width / frame.data.height * frame.pixel_aspect
-    aspect = min(max(aspect, 1 / _MOST_ASPECT), _MOST_ASPECT)
-    width, height = (round(short_side * max(1, ratio)) for ratio in (aspect, 1 / aspect))
-    return _upright(frame, width, height, scaler or VideoReformatter())
+def _turns(picture: Picture) -> int:
+    return round(picture.data.rotation / 90)
 
 
-def _upright(frame: Picture, width: int, height: int, scaler: VideoReformatter) -> np.ndarray:
-    rgb = scaler.reformat(frame.data, width, height, "rgb24", interpolation="BILINEAR", threads=1)
-    return np.rot90(rgb.to_ndarray(), round(frame.data.rotation / 90))
+class Scaler:
+    """Gives bytes ``[height, width, 3]``, or grey ones. It keeps its filters for each size."""
+
+    def __init__(self) -> None:
+        self._reformatters: dict[object, VideoReformatter] = defaultdict(VideoReformatter)
+
+    def crops(
+        self, pictures: Sequence[Picture], windows: Sequence[Window], side: int
+    ) -> np.ndarray:
+        """``[windows, pictures, side, side, 3]``."""
+        crops = np.empty((len(windows), len(pictures), side, side, 3), np.uint8)
+        for index, picture in enumerate(pictures):
+            sizes = {window.size for window in windows}
+            wholes = {size: self.scaled(picture, round(side / size)) for size in sizes}
+            for crop, (size, down, right) in zip(crops, windows, strict=True):
+                height, width, _ = wholes[size].shape
+                y, x = int(down * (height - side)), int(right * (width - side))
+                crop[index] = wholes[size][y : y + side, x : x + side]
+        return crops
+
+    def scaled(self, picture: Picture, short_side: int) -> np.ndarray:
+        ratio = aspect(picture)
+        width, height = (round(short_side * max(1, r)) for r in (ratio, 1 / ratio))
+        return self._upright(picture, width, height, "rgb24", "BILINEAR")
+
+    def grey_squares(self, pictures: Sequence[Picture], side: int) -> np.ndarray:
+        return np.stack([self._upright(p, side, side, "gray", "AREA") for p in pictures])
+
+    def _upright(
+        self, picture: Picture, width: int, height: int, kind: str, how: str
+    ) -> np.ndarray:
+        reformatter, turns = self._reformatters[min(width, height), kind], _turns(picture)
+        width, height = (height, width) if turns % 2 else (width, height)
+        frame = reformatter.reformat(
+            picture.data, width, height, kind, interpolation=how, threads=1
+        )
+        return np.rot90(frame.to_ndarray(), turns)

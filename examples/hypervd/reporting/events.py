@@ -56,11 +56,11 @@ def thumbnails(findings: list[Finding]) -> dict[Finding, str]:
 def _jpegs(path: Path, seconds: list[float]) -> list[str]:
     require_video_extra()
     from lorentzgnn_hypervd.extract.decode import pictures_at
-    from lorentzgnn_hypervd.extract.pictures import scaled
+    from lorentzgnn_hypervd.extract.pictures import Scaler
 
-    urls = []
+    urls, scaler = [], Scaler()
     for picture in pictures_at(path, seconds):
         buffer = io.BytesIO()
-        Image.fromarray(scaled(picture, _SHORT_SIDE)).save(buffer, "JPEG", quality=80)
+        Image.fromarray(scaler.scaled(picture, _SHORT_SIDE)).save(buffer, "JPEG", quality=80)
         urls.append("data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode())
     return urls
