@@ -82,7 +82,7 @@ def test_motion_finds_a_struggle_and_not_a_pan():
 
     still, pan, fight = film(lambda _: texture()), film(texture), film(struggle)
     assert still.features().abs().max() < 1e-3 and still.window(1.5) == Window()
-    agitation = [motion.features().view(8, 32)[2, -1].expm1() for motion in (pan, fight)]
+    agitation = [(2 * motion.features().view(8, 32)[2, -1]).expm1() for motion in (pan, fight)]
     assert agitation[1] > 10 * agitation[0]
     size, down, right = fight.window(1.5)
     assert size == 0.5 and down < 0.2 and right > 0.8

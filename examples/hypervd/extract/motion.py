@@ -15,6 +15,7 @@ SIDE, FRAME_STEP = 112, 3  # 8 pictures a second, so that a slow camera's repeat
 _LEVELS, _WINDOW, _DAMPING = 3, 5, 3e-4
 _CELL = 4  # pixels
 _NOISE = 0.02  # pixels a step
+_WEIGHT = 0.5  # or these features would crowd out the network's
 _QUANTILES = 1 - torch.from_numpy(np.geomspace(0.5, 1e-3, 32)).float()
 _ZOOMS, _HELD = (0.5, 0.7), 0.85  # of the short side, and the share of the agitation to hold
 
@@ -46,7 +47,7 @@ class Motion:
     def features(self) -> Tensor:
         """``[256]``: the upper quantiles of eight measures over the picture. 0 if it is still."""
         quantiles = torch.stack(self._maps).flatten(1).quantile(_QUANTILES, dim=1)
-        return torch.log1p(quantiles.T.flatten() / _NOISE)
+        return _WEIGHT * torch.log1p(quantiles.T.flatten() / _NOISE)
 
     def window(self, aspect: float) -> Window:
         """The smallest square that holds most of the agitation, in a picture of this shape."""
