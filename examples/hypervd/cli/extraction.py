@@ -129,7 +129,7 @@ def _patient_wait() -> Iterator[None]:
 
     group = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT) if dist.is_initialized() else None
     yield
-    if group is not None:
+    if isinstance(group, dist.ProcessGroup):
         dist.barrier(group)
 
 

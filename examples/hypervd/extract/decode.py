@@ -56,7 +56,7 @@ class Track:
 
     def decode(self, packet: av.Packet) -> Iterator[Timed]:
         """A packet of another stream only shows that time goes on, while this one has a gap."""
-        if packet.stream.index != self.stream.index:
+        if packet.stream_index != self.stream.index:
             if packet.pts is not None and self._origin is not None:
                 time = float(packet.pts * packet.time_base) - self._origin
                 if self._reached < time < self._reached + _FORWARD_S:
