@@ -16,7 +16,7 @@ from transformers.utils import logging as transformers_logging
 from lorentzgnn.io import read_json
 from lorentzgnn_hypervd.errors import InputError
 
-_FRAMES = 4  # of a snippet's 16, where the model leaves the choice to us
+_FRAMES = 2  # of a snippet's 16, where the model leaves the choice to us
 _PREPROCESSING = "preprocessor_config.json"
 _FILES = ["config.json", _PREPROCESSING, "model*.safetensors", "model.safetensors.index.json"]
 
