@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from lorentzgnn.embed.points import detour_limit
 
 _REACH = np.exp(detour_limit("lorentz"))
-_PROBES = 256
+_PROBES, _LEAF = 256, 64
 _NONE = np.zeros(0, dtype=np.int64)
 _CAPS_AT_ONCE = 1 << 16
 
@@ -30,8 +30,9 @@ def members_of_caps(
     chords: np.ndarray,
     limit: int,
     rng: np.random.Generator,
+    leeway: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which points lie in which caps.
+    """Which points lie in which caps. A ``leeway`` trades the rim of each for speed.
 
     Returns:
         The points that were searched: all, or as many random ones as give about ``limit`` pairs.
@@ -43,10 +44,12 @@ def members_of_caps(
         counts = probes.query_ball_point(centres, chords, return_length=True, workers=-1)
         searched = searched[: max(int(limit * probes.n / max(counts.sum(), 1)), 1)]
     searched.sort()
-    tree, members, caps = KDTree(points[searched], balanced_tree=False), [_NONE], [_NONE]
+    tree, members, caps = KDTree(points[searched], _LEAF), [_NONE], [_NONE]
     for start in range(0, len(centres), _CAPS_AT_ONCE):
         part = slice(start, start + _CAPS_AT_ONCE)
-        lists = tree.query_ball_point(centres[part], chords[part], return_sorted=False, workers=-1)
+        lists = tree.query_ball_point(
+            centres[part], chords[part], eps=leeway, return_sorted=False, workers=-1
+        )
         members.append(np.fromiter(itertools.chain.from_iterable(lists), np.int32))
         caps.append(np.arange(start, start + len(lists)).repeat(list(map(len, lists))))
     return searched, searched[np.concatenate(members)], np.concatenate(caps)

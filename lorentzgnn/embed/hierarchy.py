@@ -29,14 +29,12 @@ class Hierarchy(NamedTuple):
         return main
 
     def among(self, nodes: np.ndarray, is_above: np.ndarray) -> Hierarchy:
-        """The part on the sorted ``nodes``, of which only those marked remain ancestors."""
+        """The part on ``nodes``, in their order. Only those marked remain ancestors."""
         ancestors, parents = (
-            csr_array(matrix[nodes][:, nodes].multiply(is_above) != 0)
+            csr_array(matrix[nodes][:, nodes].multiply(is_above) != 0).sorted_indices()
             for matrix in (self.ancestors, self.parents)
         )
-        return Hierarchy(
-            ancestors, parents, nodes.searchsorted(self.order[np.isin(self.order, nodes)])
-        )
+        return Hierarchy(ancestors, parents, self.order.argsort()[nodes].argsort())
 
 
 def pair_matrix(pairs: np.ndarray, size: int) -> csr_array:

@@ -23,6 +23,7 @@ _FIRST_SOFTNESS, _LAST_SOFTNESS = 0.06, 0.02
 _INTRUDER_WEIGHT, _DESCENDANT_WEIGHT = 0.5, 0.15
 _PAIRS_A_NODE, _LEAST_PAIRS = 20, 100_000
 _FLAT_RIVALS = 40
+_LEEWAY = 0.7
 _HARD_LIMIT = 2.0  # beyond the soft one, on how far caps shrink
 _LIMIT_WEIGHT = 10.0
 _FLAT = Euclidean()
@@ -150,7 +151,9 @@ class CapLayout(Layout):
     def nearby(self, points: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, ...]:
         caps = self.ancestors
         limit = 2 * self.max_pairs
-        searched, node, cap = members_of_caps(points, points[caps], reach[caps], limit, self.rng)
+        searched, node, cap = members_of_caps(
+            points, points[caps], reach[caps], limit, self.rng, _LEEWAY
+        )
         return searched, node, caps[cap]
 
 

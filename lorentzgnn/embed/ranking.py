@@ -16,6 +16,7 @@ _SLACK = 0.4  # the caps that are searched hold detours longer than the limit by
 _NEAR_ORIGIN = 1.5  # further in, a node's ancestors lie in no narrow cap
 _MAX_FULL_PAIRS, _LEAST_FULL_ROWS = 200_000_000, 500  # for nodes measured against every other
 _CAP_PAIRS_A_NODE, _LEAST_CAP_PAIRS = 25, 4_000_000
+_MAX_CAP_NODES = 150_000
 _BLOCK = 1 << 21
 
 # Nodes, how many others each stands for, and pairs of one of them and a candidate ancestor
@@ -110,11 +111,12 @@ class Ranking:
         points, inner = self._points, self._points.radius[nodes].min()
         ratio = np.cosh(inner + detour) / np.sinh(inner)
         chords = np.sqrt(2 * ratio / np.sinh(points.radius).clip(min=1e-9))
+        chosen = np.sort(self._rng.permutation(nodes)[:_MAX_CAP_NODES])
         limit = max(_CAP_PAIRS_A_NODE * len(points.place), _LEAST_CAP_PAIRS)
         searched, member, cap = members_of_caps(
-            points.place[nodes], points.place, chords, limit, self._rng
+            points.place[chosen], points.place, chords, limit, self._rng
         )
-        return nodes[searched], len(nodes) / len(searched), nodes[member], cap
+        return chosen[searched], len(nodes) / len(searched), chosen[member], cap
 
     def _distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         lengths, step = np.empty(len(first)), _BLOCK // 16 // self._stored.size(1)

@@ -44,7 +44,9 @@ def _directions_and_radii(
     # At the origin it is everyone's ancestor, so it is fitted only as a place for its own leaves.
     is_top = descendants == count - 1
     is_plain = (descendants == 0) & (np.diff(hierarchy.parents.indptr) == 1)
-    core = np.flatnonzero(~is_plain)
+    forest = Forest(parent, hierarchy.order)
+    walk = forest.start.argsort()  # relatives then lie side by side in memory
+    core = walk[~is_plain[walk]]
     has_cap = ((descendants > 0) & ~is_top)[core]
     fitted = hierarchy.among(core, has_cap)
     layout = CapLayout(fitted, width, rng, _MAX_SHRINK[manifold], np.flatnonzero(has_cap))
@@ -56,7 +58,7 @@ def _directions_and_radii(
     nearest = KDTree(points).query(points, [2], eps=0.5, workers=-1)[0][:, 0]
     room[core] = np.minimum(reach, nearest).clip(min=1e-13)
     direction[core], chord[core] = points, np.where(has_cap, reach, 0.3 * room[core])
-    place = Forest(parent, hierarchy.order).place_among_siblings(is_plain)[0][leaves]
+    place = forest.place_among_siblings(is_plain)[0][leaves]
     cells, spacing = _lattice(place.astype(int), followers[parent[leaves]], width - 1)
     spread = _LEAF_SPREAD * room[parent[leaves]]
     direction[leaves] = _beside(direction[parent[leaves]], spread[:, None] * cells)

@@ -1,6 +1,6 @@
 """How much, how erratically and where a snippet moves, from its optical flow.
 
-A network that sees four frames through patches of 32 pixels notices little of that, and the
+A network that sees two frames through patches of 32 pixels notices little of that, and the
 people on a surveillance camera may fill two of its patches.
 """
 
