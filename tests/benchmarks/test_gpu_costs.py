@@ -37,8 +37,10 @@ def test_launches_are_counted_for_every_layer_and_stay_few():
         assert 0 < counts[name][0] <= most[0] and 0 < counts[name][1] <= most[1], name
 
 
-@pytest.mark.parametrize("targets", ["sm_75 sm_80 sm_90", "sm_120 gfx942"])
-def test_every_kind_of_kernel_compiles_with_no_spill_and_no_atomic(targets):
+@pytest.mark.parametrize("targets", ["sm_75 sm_90", "gfx942", "sm_80 sm_120"])
+def test_every_kind_of_kernel_compiles_with_no_spill_and_no_atomic(targets, request):
+    if "sm_80" in targets and not request.config.getoption("--interpret-all"):
+        pytest.skip("`make interpret` compiles for these too")
     rows, output = table("registers.py", "--quick", "--targets", *targets.split())
     assert [row[0] for row in rows] == targets.split()
     assert all(0 < int(row[3]) <= 255 and row[4] == "0" for row in rows)

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from benchmarks.geometry import cli
-from benchmarks.geometry.store import read_results
-from benchmarks.geometry.tasks import load_problems
-from benchmarks.geometry.tuning import Budget, measure
+from benchmarks.geometry.graphs import load_problems
+from lorentzgnn.compare.store import read_results
+from lorentzgnn.compare.tuning import Budget, measure
 from tests.nn.support import assert_near
 from tests.stored.make_format_1 import CELL, FOLDER, models, predict
 
@@ -40,7 +40,6 @@ def test_benchmark_results_repeat_and_resume(tmp_path, monkeypatch):
     again = measure(cell, load_problems(cell.task, cell.dataset, tmp_path), old.settings, budget)
     assert again.scores == pytest.approx(old.scores, rel=1e-3)
     monkeypatch.setattr(cli, "QUICK", budget)
-    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
     cli.main(["--only", CELL, CELL.replace("lorentz", "euclidean"), "--out", str(tmp_path)])
     results = read_results(tmp_path)
     assert len(results) == 2 and results[cell] == old
