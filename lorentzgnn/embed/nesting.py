@@ -23,6 +23,7 @@ _FIRST_SOFTNESS, _LAST_SOFTNESS = 0.06, 0.02
 _INTRUDER_WEIGHT, _DESCENDANT_WEIGHT = 0.5, 0.15
 _PAIRS_A_NODE, _LEAST_PAIRS = 20, 100_000
 _FLAT_RIVALS = 40
+_GENTLE_ROUNDS = 8
 _LEEWAY = 0.7
 _HARD_LIMIT = 2.0  # beyond the soft one, on how far caps shrink
 _LIMIT_WEIGHT = 10.0
@@ -45,6 +46,7 @@ class Layout(ABC):
 
     rates: tuple[float, float]  # of the offsets and of the sizes
     sharpness = 1.0  # it divides the margin and the softness
+    first_push = 1.0  # how much intruders count at first; fully after the gentle rounds
     offsets: Tensor
     sizes: Tensor
 
@@ -112,6 +114,8 @@ class CapLayout(Layout):
         unit = np.minimum(room, 2.5 * np.exp(-shrink))
         if width > 2:
             offsets = self._random_offsets(width) * (np.where(is_root, 1, 0.6) * room)[:, None]
+            # Nodes must gather between their parents before caps shrink away from intruders.
+            self.first_push = 0.005
         else:  # on a circle subtrees cannot pass each other, so they start in order
             share = (before + forest.size / 2) / family
             turn = np.where(is_root, np.pi * share, (0.1 + 0.85 * share) * room**4)
@@ -224,6 +228,7 @@ def train(layout: Layout, weight: np.ndarray, progress: str | None) -> tuple[np.
             break
         softness = _FIRST_SOFTNESS * (_LAST_SOFTNESS / _FIRST_SOFTNESS) ** (round_ / (_ROUNDS - 1))
         slopes = weights.sign() / softness
+        weights[weights < 0] *= layout.first_push ** max(1 - round_ / _GENTLE_ROUNDS, 0)
         for _ in range(steps):
             optimizer.zero_grad()
             overreach = layout.overreach(pairs)

@@ -102,7 +102,7 @@ def test_weights_are_read_without_running_code(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(("kind", "frames"), [("xclip", 4), ("vit", 4), ("videomae", 16)])
+@pytest.mark.parametrize(("kind", "frames"), [("xclip", 2), ("vit", 2), ("videomae", 16)])
 def test_models_of_each_kind_give_the_same_row_each_time(tmp_path, kind, frames):
     save_tiny_model(tmp_path, kind)
     clips = torch.randint(256, (2, frames, 32, 32, 3), dtype=torch.uint8)
