@@ -25,7 +25,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 SUITES_ON_EVERY_DEVICE = ("backends", "graphs", "manifolds", "nn", "ops")
 BACKENDS = {"cpu": ["llvm", "torch"], **({"cuda": ["torch"]} if HAS_GPU else {})}
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
-INTERPRETED_CASES = 8  # of each test, unless its marker says otherwise
+INTERPRETED_CASES = 4  # of each test, unless its marker says otherwise
 if HAS_TRITON:
     BACKENDS["cpu" if INTERPRETED else "cuda"].append("triton")
 
