@@ -15,7 +15,7 @@ from lorentzgnn.embed.hierarchy import Hierarchy, holds
 from lorentzgnn.manifolds import Euclidean
 
 _ROUNDS = 20
-_STEPS, _MOST_STEPS, _SMALL = 20, 60, 1_200_000  # a round takes more where pairs × steps is small
+_STEPS, _MOST_STEPS, _SMALL = 15, 60, 1_200_000  # a round takes more where pairs × steps is small
 # These are in the logarithm of a distance.
 _MARGIN, _WATCHED = 0.05, 0.25
 _FIRST_SOFTNESS, _LAST_SOFTNESS = 0.06, 0.02
@@ -189,11 +189,11 @@ class FlatLayout(Layout):
 
 
 @torch.no_grad()
-def _watched_pairs(layout: Layout, weight: np.ndarray) -> tuple[Tensor, Tensor, bool]:
+def _watched_pairs(layout: Layout, weight: np.ndarray, zone: float) -> tuple[Tensor, Tensor, bool]:
     """Pairs, their weights (negative where the pair must part), and whether all is well."""
     points, log_reach = (part.detach().numpy() for part in layout.place())
     ancestors = layout.hierarchy.ancestors
-    searched, node, other = layout.nearby(points, np.exp(log_reach + _WATCHED))
+    searched, node, other = layout.nearby(points, np.exp(log_reach + zone))
     intrudes = (node != other) & ~holds(ancestors, node, other)
     node, other = node[intrudes], other[intrudes]
     cost = np.where(holds(ancestors, other, node), _DESCENDANT_WEIGHT, _INTRUDER_WEIGHT)
@@ -202,7 +202,7 @@ def _watched_pairs(layout: Layout, weight: np.ndarray) -> tuple[Tensor, Tensor, 
     weights = torch.from_numpy(np.concatenate([weight[searched[rows]], -weight[node] * cost]))
     wrongness = layout.overreach(pairs) * weights.sign()
     settled = len(searched) == len(points) and bool((wrongness < -0.8 * _MARGIN).all())
-    watched = wrongness > -1.5 * _WATCHED * layout.sharpness
+    watched = wrongness > -1.5 * zone * layout.sharpness
     return pairs[:, watched], weights[watched], settled
 
 
@@ -223,7 +223,8 @@ def train(layout: Layout, weight: np.ndarray, progress: str | None) -> tuple[np.
     total = _ROUNDS * steps
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda t: min(1, 2.01 - 2 * t / total))
     for round_ in trange(_ROUNDS, desc=progress, disable=None if progress else True, leave=False):
-        pairs, weights, settled = _watched_pairs(layout, weight / weight.mean())
+        zone = _WATCHED * np.clip(2 - 2 * round_ / _ROUNDS, 0.6, 1)  # short steps reach less far
+        pairs, weights, settled = _watched_pairs(layout, weight / weight.mean(), zone)
         if settled:
             break
         softness = _FIRST_SOFTNESS * (_LAST_SOFTNESS / _FIRST_SOFTNESS) ** (round_ / (_ROUNDS - 1))
